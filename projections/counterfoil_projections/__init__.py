@@ -1,0 +1,1 @@
+"""Folds from events to read models, and the tables that hold them."""

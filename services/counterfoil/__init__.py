@@ -1,0 +1,1 @@
+"""A ledger for the side effects of AI agents."""

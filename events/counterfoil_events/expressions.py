@@ -1,0 +1,47 @@
+"""CEL expressions in a policy. They are compiled when it loads, and an error in one is never a yes."""
+
+from functools import lru_cache
+from typing import Annotated, Any
+
+import cel
+from pydantic import AfterValidator, BeforeValidator
+
+from counterfoil_events.values import Json
+
+FAILED: Any = object()
+
+
+@lru_cache(maxsize=4096)
+def _compile(source: str) -> tuple[cel.Program, list[str]]:
+    program = cel.compile(source)
+    return program, program.variables()
+
+
+def _checked(source: str) -> str:
+    try:
+        _compile(source)
+    except ValueError as error:
+        raise ValueError(f"this is not CEL: {str(error).splitlines()[0]}") from None
+    return source
+
+
+Expression = Annotated[
+    str,
+    BeforeValidator(lambda value: str(value).lower() if isinstance(value, bool) else value),
+    AfterValidator(_checked),
+]
+
+
+def evaluate(source: str, names: Json) -> Any:
+    """The expression's value, or FAILED."""
+    program, used = _compile(source)
+    try:
+        return program.execute({name: names[name] for name in used if name in names})
+    except Exception:  # the library raises many built-in types, and all of them mean the same here
+        return FAILED
+
+
+def holds(source: str, names: Json) -> bool | None:
+    """None when the expression fails, or gives something other than a boolean."""
+    value = evaluate(source, names)
+    return value if isinstance(value, bool) else None

@@ -1,0 +1,41 @@
+"""The hashes that say which action this is, what it holds, and what it resembles."""
+
+import re
+from hashlib import sha256
+from typing import Any
+
+from counterfoil_events.strict_json import canonical
+
+AUTHORITY = 0  # the partition that holds actors, grants and policy; actions live in the others
+ACTION_ID = re.compile(r"act_[0-9a-f]{32}")
+
+
+def _hash(*names: str) -> str:
+    return sha256("\0".join(names).encode()).hexdigest()
+
+
+def action_id(principal: str, key: str) -> str:
+    """It ends in four digits that the principal alone decides, so one writer has all of a principal's actions."""
+    return f"act_{_hash('key', principal, key)[:28]}{_hash(principal)[:4]}"
+
+
+def compensation_id(original: str) -> str:
+    return f"act_{_hash('undo', original)[:28]}{original[-4:]}"
+
+
+def partition_of(action: str, partitions: int) -> int:
+    return 1 + int(action[-4:], 16) % (partitions - 1)
+
+
+def fingerprint(tool: str, target: str | None, payload: bytes, preconditions: list[Any]) -> str:
+    """SHA-256 over RFC 8785 JSON of the four. The payload comes in canonical form, as twin marks need it too."""
+    rest = canonical({"preconditions": preconditions, "target": target, "tool": tool})
+    return sha256(b'{"payload":%b,%b' % (payload, rest[1:])).hexdigest()
+
+
+def twin_mark(content: bytes, *names: str) -> str:
+    return sha256("\0".join((*names, "")).encode() + content).hexdigest()[:32]
+
+
+def digest(**bound: Any) -> str:
+    return sha256(canonical(bound)).hexdigest()

@@ -1,0 +1,59 @@
+"""The policy: roles and tools, as `counterfoil.toml` declares them."""
+
+import tomllib
+from collections.abc import Iterable
+from difflib import get_close_matches
+from typing import Self
+
+from pydantic import ValidationError, model_validator
+
+from counterfoil_events.refusals import Refusal, explain
+from counterfoil_events.tool import Tool
+from counterfoil_events.values import Model, Name
+
+ADMIN, AUDITOR, SUBSCRIBER = BUILT_IN_ROLES = ("admin", "auditor", "subscriber")
+
+
+class Role(Model):
+    tools: list[Name] = []
+    """The tools that its holders may propose."""
+    approves: list[Name] = []
+    """The tools whose actions its holders, if they are people, may approve or reject."""
+    undoes: list[Name] = []
+    """The tools whose effects its holders may undo."""
+
+
+class Policy(Model):
+    name: Name = "default"
+    """Names the ledger's data folder."""
+    roles: dict[Name, Role] = {}
+    tools: dict[Name, Tool] = {}
+
+    @model_validator(mode="after")
+    def _names_exist(self) -> Self:
+        for name, role in self.roles.items():
+            if name in BUILT_IN_ROLES:
+                raise ValueError(f"roles.{name}: this role is built in, and runs no tool; choose another name")
+            for right, tools in role:
+                self._must_declare(f"roles.{name}.{right}", tools)
+        for name, tool in self.tools.items():
+            self._must_declare(f"tools.{name}.compensation", filter(None, [tool.compensation]))
+        return self
+
+    def _must_declare(self, setting: str, tools: Iterable[str]) -> None:
+        for tool in tools:
+            if tool not in self.tools:
+                near = get_close_matches(tool.lower(), self.tools, n=1)
+                fix = f"did you mean {near[0]}?" if near else f"declare it as [tools.{tool}]"
+                raise ValueError(f"{setting}: there is no tool {tool}; {fix}")
+
+
+def parse_policy(data: bytes) -> Policy:
+    try:
+        return Policy.model_validate(tomllib.loads(data.decode("utf-8-sig")), by_name=False)
+    except ValidationError as error:
+        raise Refusal("policy_invalid", explain(error, Policy)) from None
+    except UnicodeDecodeError:
+        raise Refusal("policy_invalid", "the file is not UTF-8; save it as UTF-8") from None
+    except (ValueError, RecursionError) as error:
+        raise Refusal("policy_invalid", f"this is not TOML: {error}") from None

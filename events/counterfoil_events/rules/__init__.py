@@ -1,0 +1,5 @@
+"""The rules: facts and a command in, events and effects out. No I/O, no clock, no randomness.
+
+Read them in the order of an action's life: `proposing`, `routing`, `approving`, `claiming`, `calls`,
+`cancelling`, `reconciling`, `undoing`. `deciding` is the way in, and `administering` has the authority's rules.
+"""

@@ -1,0 +1,32 @@
+"""How one action finds the others that bear on it. Tags index the open ones; marks outlive them."""
+
+from counterfoil_events import action_events as ev
+from counterfoil_events.action import UNDO_DONE, UNDO_OPEN, Action
+from counterfoil_events.event import Event
+from counterfoil_events.transitions import Phase
+from counterfoil_events.values import ActionClass, Outcome
+
+HARD_TO_TAKE_BACK = (ActionClass.COMPENSABLE, ActionClass.IRREVERSIBLE)
+
+
+def run_mark(action: Action) -> str:
+    return f"run:{action.principal}/{action.proposal.run}"
+
+
+def holds_up_its_run(action: Action) -> bool:
+    ended_unknown = action.outcome is Outcome.UNKNOWN and action.phase is not Phase.IN_FLIGHT
+    return ended_unknown or action.revoke_window in UNDO_OPEN
+
+
+def tags(action: Action) -> tuple[str, ...]:
+    twins = action.twin_marks if action.unresolved else ()
+    return (*twins, run_mark(action)) if action.proposal.run and holds_up_its_run(action) else twins
+
+
+def marks(event: Event, action: Action) -> tuple[str, ...]:
+    """The marks that this event leaves pointing at its action."""
+    if type(event) is ev.ActionSettled and action.claims[-1].action_class in HARD_TO_TAKE_BACK:
+        return action.twin_marks
+    if type(event) is ev.UndoProgressed and event.revoke_window in UNDO_DONE and action.proposal.run:
+        return (run_mark(action),)
+    return ()

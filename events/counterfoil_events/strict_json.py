@@ -62,7 +62,7 @@ def _check(value: Any, path: tuple[str | int, ...], big_integers: bool) -> None:
         if len(path) >= MAX_DEPTH:
             raise Refusal("too_large", f"{_place(path[:2])} is nested more than {MAX_DEPTH} deep")
         for key, item in value.items() if kind is dict else enumerate(value):
-            if kind is dict and not key.isascii():
+            if type(key) is str and not key.isascii():
                 _check(key, path, big_integers)
             _check(item, (*path, key), big_integers)
     elif kind is int and abs(value) > MAX_INTEGER and not big_integers:

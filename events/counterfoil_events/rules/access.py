@@ -10,7 +10,7 @@ from counterfoil_events.values import ActorKind
 
 def undoing_role(authority: Authority, actor: Actor, action: Action) -> str | None:
     """The role by which the actor could have asked for this compensation."""
-    return action.original and authority.role_with(actor.grants, "undoes", action.original.tool)
+    return authority.role_with(actor.grants, "undoes", action.original.tool) if action.original else None
 
 
 def approving_role(authority: Authority, actor: Actor, action: Action) -> str | None:

@@ -1,0 +1,38 @@
+"""The command line. Only the module of the command that was typed is imported, so each starts quickly."""
+
+import sys
+from importlib import import_module
+
+import typer
+
+from counterfoil.cli.inert import inert
+from counterfoil.errors import SetupError
+from counterfoil_events.refusals import Refusal
+
+# Each command's heading in --help, and the module that has a function or a group of that name.
+COMMANDS = {
+    "demo": ("Start", "demo"),
+    "up": ("Start", "services"),
+    "serve": ("Operate", "services"),
+    "rebuild": ("Operate", "services"),
+}
+
+
+def main() -> None:
+    # httpx has a command line of its own, which would load Rich, Click and Pygments into every service.
+    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
+    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+    app.callback(help="A ledger for the side effects of AI agents.")(lambda: None)
+    for name in COMMANDS.keys() & sys.argv[1:2] or COMMANDS:
+        heading, module = COMMANDS[name]
+        command = getattr(import_module(f"{__name__}.{module}"), name)
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name, rich_help_panel=heading)
+        else:
+            app.command(name, rich_help_panel=heading)(command)
+    try:
+        app(prog_name="counterfoil")
+    except Refusal as refusal:
+        sys.exit(inert(f"{str(refusal).rstrip('.')}. {refusal.remedy}"))
+    except (SetupError, OSError) as error:
+        sys.exit(inert(str(error)))

@@ -9,13 +9,16 @@ from counterfoil.cli.inert import inert
 from counterfoil.errors import SetupError
 from counterfoil_events.refusals import Refusal
 
-# Each command's heading in --help, and the module that has a function or a group of that name.
-COMMANDS = {
-    "demo": ("Start", "demo"),
-    "up": ("Start", "services"),
-    "serve": ("Operate", "services"),
-    "rebuild": ("Operate", "services"),
+# Under each heading of --help: a command, and the module that has a function or a group of that name.
+HEADINGS = {
+    "Start": {"demo": "demo", "init": "starting", "up": "services"},
+    "Actions": dict.fromkeys(("propose", "list", "evidence", "run"), "actions"),
+    "Decide": {"approve": "deciding", "reject": "deciding"},
+    "Recover": {"cancel": "recovering", "reconcile": "recovering", "release": "recovering", "undo": "undoing"},
+    "Authority": {"grant": "grants", "delegate": "grants", "revoke": "grants", "actor": "actors", "policy": "policies"},
+    "Operate": {"serve": "services", "rebuild": "services", "resume": "recovering"},
 }
+COMMANDS = {name: (heading, module) for heading, modules in HEADINGS.items() for name, module in modules.items()}
 
 
 def main() -> None:

@@ -115,6 +115,7 @@ class RecordRevision(Model):
 
     revision: int
     revocation: Revoke | None = None
+    by: str = ""
 
 
 class RefuseCommand(Model):
@@ -124,6 +125,7 @@ class RefuseCommand(Model):
     detail: str
     source: str | None = None
     id: str | None = None
+    verified: bool = False
 
 
 class ReportPreconditions(Model):
@@ -214,7 +216,12 @@ class Request:
     """None when the ledger itself gives it."""
     id: str | None = None
     """A command with an id acts once, however often it arrives."""
+    may_recur: bool = False
+    """It could arrive again after its answer, so its id is recorded even if it does nothing."""
     published_at: datetime | None = None
+    """When it was put on Kafka, if it came that way."""
+    reply_to: str | None = None
+    """The gateway that waits for its answer, if that is another process."""
     wait_seconds: float = 0
     until: Literal["rest", "end"] = "rest"
     """`rest`: it needs a person, or its call has ended. `end`: nothing about it is open."""

@@ -3,7 +3,6 @@
 from functools import lru_cache
 from typing import Annotated, Any
 
-import cel
 from pydantic import AfterValidator, BeforeValidator
 
 from counterfoil_events.values import Json
@@ -12,7 +11,9 @@ FAILED: Any = object()
 
 
 @lru_cache(maxsize=4096)
-def _compile(source: str) -> tuple[cel.Program, list[str]]:
+def _compile(source: str) -> tuple[Any, list[str]]:
+    import cel  # it loads a whole command line, which a service that reads no policy can do without
+
     program = cel.compile(source)
     return program, program.variables()
 

@@ -94,13 +94,6 @@ class RevisionApplied(PartitionEvent):
     revision: int
 
 
-class CommandsRead(PartitionEvent):
-    """Every command before this offset of the commands topic has been dealt with."""
-
-    type = "partition.commands-read"
-    offset: int
-
-
 class LogShortened(PartitionEvent):
     """Records that were once acknowledged are gone. Nothing is claimed until an admin resumes."""
 

@@ -37,7 +37,7 @@ def call(tool: Tool, names: Json, variables: Variables) -> Outbound:
     if tool.form is not None:
         headers.setdefault("content-type", "application/x-www-form-urlencoded")
         body = urlencode(list(fill_form(tool.form, names))).encode()
-    elif tool.json_body is not None or method not in ("GET", "HEAD"):
+    elif tool.json_body is not None or method != "GET":
         headers.setdefault("content-type", "application/json")
         body = to_json(names["payload"] if tool.json_body is None else fill_body(tool.json_body, names))
     return Outbound(method, url, headers, body)

@@ -50,6 +50,7 @@ CODES: dict[str, tuple[int, str]] = {
     "cannot_undo": (409, "Correct the effect by other means."),
     "version_required": (422, "State the version of the record that you mean to overwrite."),
     # The service.
+    "internal": (500, "This is a fault in the ledger; its log of errors has the cause."),
     "unavailable": (503, "It may or may not have been recorded. Sending it again, under the same key, is safe."),
     "log_shortened": (503, "An admin must check what was lost, then run `counterfoil resume`."),
     "layer_behind": (503, "Try again when that projector has caught up."),

@@ -12,7 +12,7 @@ from counterfoil_events.expressions import Expression
 from counterfoil_events.templates import HOLE, NAMES, holes
 from counterfoil_events.values import Abortable, ActionClass, Duration, Json, Model, Name
 
-METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE")
+METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
 CREDENTIAL = re.compile(r"authorization|cookie|token|secret|password|api[-_]?key", re.IGNORECASE)
 OWN_HEADERS = ("host", "content-length", "transfer-encoding", "connection", "accept-encoding")
 

@@ -1,12 +1,14 @@
 """Ledgers in front of the demo's shop, with a few tools that only tests need."""
 
 import subprocess
+from contextlib import contextmanager, suppress
 
+import httpx
 import pytest
 
 from counterfoil.demo.actor import Refused
 from counterfoil.demo.operation import PATIENCE_SECONDS
-from counterfoil.demo.process import COUNTERFOIL, LedgerProcess
+from counterfoil.demo.process import COUNTERFOIL, LedgerProcess, until
 from tests.support.programs import free_port
 
 CREDITS = {
@@ -43,5 +45,43 @@ def counterfoil(ledger, *arguments):
     return subprocess.run(command, env=ledger.env, capture_output=True, text=True, timeout=PATIENCE_SECONDS)
 
 
+@contextmanager
+def serving(ledger, role):
+    """One more service beside a ledger on Kafka. Yields an HTTP client for it, once it is ready."""
+
+    def is_ready():
+        assert service.poll() is None
+        with suppress(httpx.TransportError):
+            return http.get("/readyz").is_success
+
+    port = free_port()
+    with (
+        subprocess.Popen([*COUNTERFOIL, "serve", role, *ledger.where, "--port", str(port)], env=ledger.env) as service,
+        httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=ledger.http.timeout, trust_env=False) as http,
+    ):
+        try:
+            until(is_ready, f"the {role} to be ready")
+            yield http
+        finally:
+            service.terminate()
+
+
 def refused(code):
     return pytest.raises(Refused, match=f"^{code}: ")
+
+
+def with_trial_role(scene):
+    """Lets the scene's agent and lead use the tools above."""
+    for actor in scene.agent, scene.lead:
+        scene.admin.post("/v1/grants", {"actor": actor.name, "role": "trial"})
+    return scene
+
+
+def on_kafka(test):
+    """Runs a test that takes `scene` on the shared Kafka ledger alone."""
+    only = pytest.param("kafka", marks=pytest.mark.xdist_group("kafka"))
+    return pytest.mark.parametrize("ledger", [only], indirect=True)(test)
+
+
+on_own_kafka = pytest.mark.parametrize("own_scene", ["kafka"], indirect=True)
+on_own_embedded = pytest.mark.parametrize("own_scene", ["embedded"], indirect=True)

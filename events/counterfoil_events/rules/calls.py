@@ -15,7 +15,7 @@ GRACE = timedelta(seconds=1)  # for a living sender to report that it closed the
 def call_ended(step: Step, action: Action, report: ReportCall) -> None:
     claim = next((claim for claim in action.claims if claim.ticket == report.ticket), None)
     verdict = report.verdict
-    if claim is None or claim.returned or (claim.ended_at and verdict.outcome is Outcome.UNKNOWN):
+    if claim is None or claim.returned:
         return
     ending: Json = {"attempt": claim.attempt, "reason": verdict.reason, "code": verdict.code}
     ending["returned"] = report.returned

@@ -1,0 +1,123 @@
+"""A projector's tables: one document for each action, and its position in each partition, changed together.
+
+The SQL is what SQLite and PostgreSQL have in common.
+"""
+
+import sqlite3
+import threading
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+
+from pydantic import TypeAdapter
+
+from counterfoil_events.event import Event
+
+IDS_PER_QUERY = 500
+
+
+class Fold(Protocol):
+    @property
+    def reads(self) -> tuple[type[Event], ...]: ...
+
+    def evolve(self, event: Event) -> None: ...
+
+
+F = TypeVar("F", bound=Fold)
+
+
+class Position(NamedTuple):
+    offset: int = 0
+    """Where the latest batch that counts ends."""
+    seal: str = ""
+    """That batch's seal, which shows whether the log still holds it."""
+    seen: int = 0
+    """How far the projector has read, void records included."""
+
+
+class Overtaken(Exception):
+    """A rebuild, or another copy of the projector, moved the position."""
+
+
+class Tables(Generic[F]):
+    columns: tuple[str, ...] = ()
+    indexes: tuple[str, ...] = ()
+
+    def __init__(self, path: Path | str, name: str, fold: type[F]) -> None:
+        self.name, self.fold, self._codec = name, fold, TypeAdapter(fold)
+        self._lock = threading.Lock()
+        self._db = sqlite3.connect(path, timeout=30, isolation_level=None, check_same_thread=False)
+        # A crash may lose the last writes, but never parts the rows from their position; the log has the rest.
+        self._db.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; PRAGMA wal_autocheckpoint=8000")
+        names = ("doc", *self.columns)
+        self._upsert = (
+            f"INSERT INTO {name} VALUES (?{', ?' * len(names)}) "
+            f"ON CONFLICT (id) DO UPDATE SET {', '.join(f'{column} = excluded.{column}' for column in names)}"
+        )
+        for statement in (
+            f"CREATE TABLE IF NOT EXISTS {name} (id TEXT PRIMARY KEY, {', '.join(f'{c} TEXT' for c in names)})",
+            f"CREATE TABLE IF NOT EXISTS {name}_positions "
+            "(part INTEGER PRIMARY KEY, reached BIGINT, seal TEXT, seen BIGINT, ledger TEXT)",
+            *(f"CREATE INDEX IF NOT EXISTS {name}_{n} ON {name} {index}" for n, index in enumerate(self.indexes)),
+        ):
+            self._db.execute(statement)
+
+    def values(self, document: F) -> tuple[str | None, ...]:
+        """One for each of `columns`."""
+        return ()
+
+    def select(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
+        with self._lock:
+            return self._db.execute(sql, parameters).fetchall()
+
+    def ledger(self) -> str | None:
+        return next((ledger for (ledger,) in self.select(f"SELECT ledger FROM {self.name}_positions")), None)
+
+    def positions(self) -> dict[int, Position]:
+        rows = self.select(f"SELECT part, reached, seal, seen FROM {self.name}_positions")
+        return {partition: Position(*position) for partition, *position in rows}
+
+    def load(self, ids: Collection[str]) -> dict[str, F]:
+        wanted, found = list(ids), {}
+        for start in range(0, len(wanted), IDS_PER_QUERY):
+            some = wanted[start : start + IDS_PER_QUERY]
+            for action, text in self.select(f"SELECT id, doc FROM {self.name} WHERE id IN ({marks(some)})", some):
+                found[action] = self.parse(text)
+        return found
+
+    def parse(self, text: str) -> F:
+        return self._codec.validate_json(text)
+
+    def save(self, ledger: str, documents: dict[str, F], was: dict[int, Position], now: dict[int, Position]) -> None:
+        dump = self._codec.serializer.to_json
+        rows = [(action, dump(doc).decode(), *self.values(doc)) for action, doc in documents.items()]
+        with self._writing():
+            stored = self._db.execute(f"SELECT part, reached, seal, seen FROM {self.name}_positions").fetchall()
+            if {partition: tuple(position) for partition, *position in stored} != was:
+                raise Overtaken
+            self._db.executemany(self._upsert, rows)
+            self._db.executemany(
+                f"INSERT INTO {self.name}_positions VALUES (?, ?, ?, ?, ?) ON CONFLICT (part) "
+                "DO UPDATE SET reached = excluded.reached, seal = excluded.seal, seen = excluded.seen",
+                [(partition, *position, ledger) for partition, position in now.items() if position != was.get(partition)],
+            )
+
+    def clear(self) -> None:
+        with self._writing():
+            self._db.execute(f"DELETE FROM {self.name}")
+            self._db.execute(f"DELETE FROM {self.name}_positions")
+
+    def close(self) -> None:
+        with self._lock:
+            self._db.close()
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        with self._lock, self._db:
+            self._db.execute("BEGIN IMMEDIATE")
+            yield
+
+
+def marks(values: Collection[Any]) -> str:
+    return ", ".join("?" * len(values)) or "NULL"

@@ -1,0 +1,81 @@
+"""One request to a target, and what came back."""
+
+import asyncio
+from base64 import b64encode
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import httpx
+
+from counterfoil.dispatcher.transport import SENDING
+from counterfoil_events import strict_json
+from counterfoil_events.expressions import FAILED
+from counterfoil_events.outbound import Outbound
+from counterfoil_events.refusals import Refusal
+from counterfoil_events.replies import Reply
+
+
+class NoReply(Exception):
+    """`sent` is False only when provably no byte of the request left."""
+
+    def __init__(self, reason: str, *, sent: bool) -> None:
+        super().__init__(reason)
+        self.reason, self.sent = reason, sent
+
+
+class Exchange:
+    def __init__(self, transport: httpx.AsyncBaseTransport, in_time: Callable[[], bool] = lambda: True) -> None:
+        self._transport, self._in_time = transport, in_time
+        self._sent = False
+        self.logins: list[str] = []
+        """What a URL's user and password became in the Authorization header."""
+
+    async def run(self, build: Callable[[], Outbound], connect_seconds: float, close_seconds: float) -> Reply:
+        try:
+            async with asyncio.timeout(close_seconds):
+                response = await self._transport.handle_async_request(self._request(build(), connect_seconds))
+                assert isinstance(response.stream, httpx.AsyncByteStream)
+                content = b"".join([chunk async for chunk in response.stream])
+        except TimeoutError:
+            raise NoReply("no reply came in time, and the connection was closed", sent=self._sent) from None
+        except Refusal as refusal:
+            raise NoReply(refusal.detail, sent=False) from None
+        except (httpx.HTTPError, httpx.InvalidURL, OSError, ValueError) as error:
+            raise NoReply(str(error) or type(error).__name__, sent=self._sent) from None
+        headers = {name.decode("latin-1").lower(): value.decode("latin-1") for name, value in response.headers.raw}
+        unreadable = response.extensions.get("too_large") or headers.get("content-encoding", "identity") != "identity"
+        return Reply(response.status_code, headers, FAILED if unreadable else _body(content))
+
+    def _request(self, outbound: Outbound, connect_seconds: float) -> httpx.Request:
+        url = httpx.URL(outbound.url)
+        if url.scheme not in ("http", "https") or not url.raw_host:
+            raise ValueError("the tool's URL is not an http or https URL")
+        headers = {"host": url.netloc.decode(), "user-agent": "counterfoil", "accept-encoding": "identity"}
+        if url.userinfo:
+            self.logins.append(b64encode(f"{url.username}:{url.password}".encode()).decode())
+            headers["authorization"] = f"Basic {self.logins[-1]}"
+        if outbound.body or outbound.method != "GET":
+            headers["content-length"] = str(len(outbound.body))
+        headers |= outbound.headers
+        if not "".join(headers.values()).isprintable():
+            raise ValueError("a variable in one of the tool's headers holds a control character")
+        return httpx.Request(
+            outbound.method,
+            url,
+            headers=[(name.encode(), value.encode()) for name, value in headers.items()],
+            stream=httpx.ByteStream(outbound.body),
+            extensions={"trace": self._trace, "timeout": {"connect": connect_seconds}},
+        )
+
+    async def _trace(self, name: str, _: Any) -> None:
+        if name == SENDING:
+            if not self._in_time():
+                raise httpx.ConnectTimeout("the claim's deadline passed first")
+            self._sent = True
+
+
+def _body(content: bytes) -> Any:
+    with suppress(Refusal):
+        return strict_json.loads(content, big_integers=True)
+    return content.decode(errors="replace") or None

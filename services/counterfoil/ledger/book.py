@@ -1,0 +1,174 @@
+"""One partition's state: open actions in memory, closed ones in the cache.
+
+It runs ahead of the log, because a decision changes it before its append. Only what has been committed reaches the
+cache, so after a failed append the book is thrown away and a new one is read.
+"""
+
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Any
+
+from eventsourcing.application import Repository
+from eventsourcing.persistence import EventStore, StoredEvent
+
+from counterfoil.ledger.cache import Cache, Draft
+from counterfoil.log.seals import Batch
+from counterfoil_events import ledger_events as ev
+from counterfoil_events.action import Action
+from counterfoil_events.action_events import ActionEvent
+from counterfoil_events.aggregates import Aggregate, CloudEventMapper
+from counterfoil_events.event import Event, decode
+from counterfoil_events.rules.marks import marks, tags
+
+EVENTS_PER_CHECKPOINT = 4000
+
+
+class Book:
+    def __init__(self, cache: Cache, ledger: str, partition: int) -> None:
+        self._cache, self._name, self._mapper = cache, f"partition-{partition}", CloudEventMapper(ledger)
+        self._repository = Repository(
+            EventStore(self._mapper, cache), cache_maxsize=0, fastforward=False, deepcopy_from_cache=False
+        )
+        self.standing = cache.standing
+        self.offset = self.end = cache.end
+        """Where the next event will land, and where the last committed batch ends."""
+        self.command: str | None = None
+        """Goes on the next event."""
+        self.touched: dict[str, Action] = {}
+        self.draft = Draft()
+        self.open: dict[str, Action] = {}
+        self._seal = cache.seal
+        self._committed = Draft()
+        self._loaded: set[str] = set()
+        self._unsaved: dict[str, int] = {}
+        self._marks: dict[str, str] = {}
+        self._tagged: dict[str, dict[str, Action]] = {}
+        self._tags: dict[str, tuple[str, ...]] = {}
+        for action in sorted(map(self.action, cache.open_ids()), key=lambda action: action.order):
+            self._index(action)
+
+    def _aggregate(self, action_id: str) -> Aggregate[Action]:
+        self._loaded.add(action_id)
+        return self._repository.get(action_id, projector_func=lambda _, events: Aggregate.of(Action(action_id), events))
+
+    def action(self, action_id: str) -> Action:
+        return self._aggregate(action_id).state
+
+    def marked(self, mark: str) -> str | None:
+        return self._marks.get(mark) or self._cache.marked(mark)
+
+    def tagged(self, tag: str) -> Iterable[Action]:
+        return self._tagged[tag].values() if tag in self._tagged else ()
+
+    def record(self, action: Action, event: type[ActionEvent], fields: dict[str, Any]) -> None:
+        aggregate = self._aggregate(action.id)
+        aggregate.trigger_event(event, command=self.command, **fields)
+        self.command = None
+        recorded: Any = aggregate.collect_events()[0]
+        self._enter(recorded, self._mapper.to_stored_event(recorded), action)
+
+    def note(self, event: type[ev.PartitionEvent], now: datetime, **fields: Any) -> None:
+        noted = event(originator_id=self._name, originator_version=self.offset, timestamp=now, **fields)
+        self._enter(noted, self._mapper.to_stored_event(noted), None)
+
+    def replay(self, batch: Batch) -> None:
+        for value in batch.values:
+            event, action = decode(value), None
+            if isinstance(event, ActionEvent):
+                aggregate = self._aggregate(event.originator_id)
+                event.mutate(aggregate)
+                action = aggregate.state
+            self._enter(event, StoredEvent(event.originator_id, event.originator_version, event.type, value), action)
+        self.reindex()
+        self.offset = batch.end
+        self.commit(self.cut(), batch)
+
+    def _enter(self, event: Event, stored: StoredEvent, action: Action | None) -> None:
+        draft = self.draft
+        draft.values.append(stored.state)
+        draft.size += len(stored.state)
+        self.offset += 1
+        answer = event.originator_id
+        if action is not None:
+            draft.events.append(stored)
+            self.touched[action.id] = action
+            self._unsaved[action.id] = event.originator_version
+            for mark in marks(event, action):
+                draft.marks[mark] = self._marks[mark] = action.id
+        else:
+            answer = self._follow(event)
+        if event.command:
+            draft.marks[event.command] = self._marks[event.command] = answer
+
+    def _follow(self, event: Event) -> str:
+        """Returns what to remember of the command that caused the event."""
+        match event:
+            case ev.CommandRefused():
+                return f"refused {event.code} {event.detail}"
+            case ev.CommandRepeated():
+                return f"repeated {event.action}"
+            case ev.RevisionApplied():
+                self.standing = self.standing._replace(revision=event.revision)
+            case ev.PartitionTaken():
+                self.standing = self.standing._replace(owner=event.owner)
+            case ev.PartitionLeft():
+                self.standing = self.standing._replace(owner=None)
+            case ev.LogShortened() | ev.LogResumed():
+                self.standing = self.standing._replace(halted=isinstance(event, ev.LogShortened))
+        return event.originator_id
+
+    def reindex(self) -> dict[str, Action]:
+        """Ends a decision, and returns the actions that it changed."""
+        touched, self.touched = self.touched, {}
+        for action in touched.values():
+            self.draft.open[action.id] = self._index(action)
+        return touched
+
+    def _index(self, action: Action) -> bool:
+        is_open = action.is_open
+        was, now = self._tags.pop(action.id, ()), tags(action) if is_open else ()
+        if was != now:
+            for tag in was:
+                del self._tagged[tag][action.id]
+                if not self._tagged[tag]:
+                    del self._tagged[tag]
+            for tag in now:
+                self._tagged.setdefault(tag, {})[action.id] = action
+        if is_open:
+            self.open[action.id], self._tags[action.id] = action, now
+        else:
+            self.open.pop(action.id, None)
+        return is_open
+
+    def cut(self) -> Draft:
+        draft, self.draft = self.draft, Draft()
+        draft.standing = self.standing
+        return draft
+
+    def commit(self, draft: Draft, batch: Batch) -> None:
+        committed = self._committed
+        committed.events += draft.events
+        committed.size += draft.size
+        committed.marks |= draft.marks
+        committed.open |= draft.open
+        committed.standing = draft.standing
+        self.end, self._seal = batch.end, batch.seal.decode()
+        if len(committed.events) >= EVENTS_PER_CHECKPOINT or committed.size > 8 * 2**20:
+            self.checkpoint()
+
+    def checkpoint(self) -> None:
+        """Saves what has been committed, and forgets the closed actions."""
+        if self.end != self._cache.end:
+            saved, self._committed = self._committed, Draft()
+            self._cache.store(saved, self.end, self._seal)
+            for event in saved.events:
+                if self._unsaved.get(action_id := str(event.originator_id)) == event.originator_version:
+                    del self._unsaved[action_id]
+            for mark, value in saved.marks.items():
+                if self._marks.get(mark) == value:
+                    del self._marks[mark]
+        loaded, self._loaded = self._loaded, self._loaded & self._unsaved.keys()
+        assert self._repository.cache is not None
+        for action_id in loaded:
+            if action_id not in self._unsaved and action_id not in self.open:
+                self._repository.cache.get(action_id, evict=True)

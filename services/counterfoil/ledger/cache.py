@@ -1,0 +1,106 @@
+"""A partition's local copy of its log, indexed. It can be deleted at any time, and is then read again."""
+
+import json
+import sqlite3
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+from uuid import UUID
+
+from eventsourcing.persistence import StoredEvent
+from eventsourcing.sqlite import SQLiteAggregateRecorder, SQLiteConnection, SQLiteConnectionPool, SQLiteDatastore
+
+from counterfoil.errors import SetupError
+
+
+class Standing(NamedTuple):
+    """What a partition's own events add up to."""
+
+    revision: int = 0
+    owner: str | None = None
+    halted: bool = False
+
+
+@dataclass(slots=True)
+class Draft:
+    """The events of some decisions, and all that they change."""
+
+    values: list[bytes] = field(default_factory=list)
+    size: int = 0
+    events: list[StoredEvent] = field(default_factory=list)
+    marks: dict[str, str] = field(default_factory=dict)
+    open: dict[str, bool] = field(default_factory=dict)
+    standing: Standing = field(default_factory=Standing)
+
+
+class _OneConnection(SQLiteConnectionPool):
+    def __init__(self, db: sqlite3.Connection) -> None:
+        super().__init__(db_name="", pool_size=1, max_overflow=0)
+        self._db = db
+
+    def _create_connection(self) -> SQLiteConnection:
+        return SQLiteConnection(self._db, max_age=None)
+
+
+class Cache(SQLiteAggregateRecorder):
+    """Its unique index is eventsourcing's check that no version is stored twice."""
+
+    def __init__(self, path: Path | str, ledger: str) -> None:
+        try:
+            self._db = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
+            self._db.row_factory = sqlite3.Row
+            self._db.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; PRAGMA wal_autocheckpoint=8000")
+        except sqlite3.Error as error:
+            raise SetupError(f"{path} is damaged ({error}). It is only a cache: delete it, and start again.") from None
+        datastore = SQLiteDatastore("", originator_id_type="text")
+        datastore.pool = _OneConnection(self._db)
+        super().__init__(datastore)
+        self.create_table()
+        self._ledger = ledger
+        owner, self.end, self.seal, *standing = json.loads(self.marked("position") or json.dumps([ledger, 0, ""]))
+        self.standing = Standing(*standing)
+        if owner != ledger:
+            raise SetupError(f"{path} is the cache of another ledger ({owner}). Delete it, or correct --data.")
+
+    def construct_create_table_statements(self) -> list[str]:
+        """Rows in the order of arrival, so that only a small index is written at random."""
+        return [
+            "CREATE TABLE IF NOT EXISTS stored_events (originator_id TEXT, originator_version INTEGER, topic TEXT, "
+            "state BLOB, UNIQUE (originator_id, originator_version))",
+            "CREATE TABLE IF NOT EXISTS marks (mark TEXT PRIMARY KEY, value TEXT) WITHOUT ROWID",
+            "CREATE TABLE IF NOT EXISTS open (id TEXT PRIMARY KEY) WITHOUT ROWID",
+        ]
+
+    def select_events(self, originator_id: UUID | str, **bounds: Any) -> Sequence[StoredEvent]:
+        """Most ids are new, and this says so without a transaction."""
+        if not self._db.execute("SELECT 1 FROM stored_events WHERE originator_id = ? LIMIT 1", (originator_id,)).fetchall():
+            return ()
+        return super().select_events(originator_id, **bounds)
+
+    def marked(self, mark: str) -> str | None:
+        rows = self._db.execute("SELECT value FROM marks WHERE mark = ?", (mark,)).fetchall()
+        return rows[0][0] if rows else None
+
+    def open_ids(self) -> list[str]:
+        return [row[0] for row in self._db.execute("SELECT id FROM open")]
+
+    def store(self, draft: Draft, end: int, seal: str) -> None:
+        position = json.dumps([self._ledger, end, seal, *draft.standing])
+        with self.datastore.transaction(commit=True) as cursor:
+            self._insert_events(cursor, draft.events)
+            cursor.executemany("REPLACE INTO marks VALUES (?, ?)", [*draft.marks.items(), ("position", position)])
+            cursor.executemany("REPLACE INTO open VALUES (?)", [(id,) for id, still in draft.open.items() if still])
+            cursor.executemany("DELETE FROM open WHERE id = ?", [(id,) for id, still in draft.open.items() if not still])
+        self.end, self.seal, self.standing = end, seal, draft.standing
+
+    def clear(self, *, lost: str) -> None:
+        """Keeps only the reason, until the log itself has recorded it."""
+        with self.datastore.transaction(commit=True) as cursor:
+            for table in ("stored_events", "marks", "open"):
+                cursor.execute(f"DELETE FROM {table}")
+            cursor.execute("INSERT INTO marks VALUES ('lost', ?)", (lost,))
+        self.end, self.seal, self.standing = 0, "", Standing()
+
+    def close(self) -> None:
+        self.datastore.close()

@@ -1,0 +1,122 @@
+"""Takes one request to its rule: each command acts once, under the latest authority, and a refusal is recorded."""
+
+from counterfoil.ledger.answers import Answer, Job
+from counterfoil.ledger.desk import Desk
+from counterfoil_events import commands as cmd
+from counterfoil_events import ledger_events as ev
+from counterfoil_events.action import Action
+from counterfoil_events.identity import compensation_id
+from counterfoil_events.proposal import Proposal
+from counterfoil_events.refusals import Refusal
+from counterfoil_events.rules import access, cancelling, deciding, proposing
+from counterfoil_events.rules.step import Step
+from counterfoil_events.transitions import UNCLAIMED, Phase
+from counterfoil_events.values import Outcome
+
+
+def follow_authority(desk: Desk) -> None:
+    """The revision goes on the record before any decision that rests on it."""
+    applied, authority = desk.book.standing.revision, desk.authority
+    if applied != authority.revision:
+        desk.book.note(ev.RevisionApplied, desk.clock.now(), revision=authority.revision)
+        if authority.narrowed_at > applied:
+            desk.due.extend(action.id for action in desk.book.open.values() if action.phase in UNCLAIMED)
+
+
+def handle(desk: Desk, request: cmd.Request, job: Job | None) -> None:
+    follow_authority(desk)
+    began, step, book = desk.clock.monotonic(), desk.step(), desk.book
+    name, command, offset = request.name, request.command, book.offset
+    earlier = book.marked(name) if name else None
+    book.command = None if earlier else name
+    action, answer = None, Answer()
+    try:
+        if isinstance(command, cmd.RecordRevision):
+            answer = _report_calls(desk, command, cancel=not earlier)
+        elif earlier:
+            action = _as_before(step, request, earlier)
+        elif isinstance(command, cmd.RefuseCommand):
+            book.note(ev.CommandRefused, step.now, command=name, **dict(command))
+        elif isinstance(command, cmd.ResumeLog):
+            _resume(desk, step, request, command)
+        else:
+            attempts = book.action(request.subject).attempt if isinstance(command, Proposal) else None
+            action = deciding.decide(step, request)
+            if job:
+                job.replayed = attempts == action.attempt
+        if name and not earlier and book.offset == offset and request.may_recur:
+            known = action.id if action and action.phase is not Phase.NEW else ""
+            published = request.caller is not None and request.published_at is not None and not request.reply_to
+            book.note(ev.CommandRepeated, step.now, command=name, action=known, published=published)
+    except Refusal as refusal:
+        answer = Answer(refusal=(refusal.code, refusal.detail))
+        if not (earlier and earlier.startswith("refused ")) and not isinstance(command, cmd.InspectAction):
+            _record_refusal(desk, step, request, refusal, None if earlier else name)
+    book.command = None
+    desk.finish(step, action, began)
+    if job and action and request.caller:
+        job.replayed |= bool(earlier and earlier.startswith("repeated ") and isinstance(command, Proposal))
+        desk.answer(step, action, job)
+    elif job:
+        desk.answers.append((job, answer))
+
+
+def _as_before(step: Step, request: cmd.Request, earlier: str) -> Action | None:
+    if earlier.startswith("refused "):
+        raise Refusal(*earlier.split(" ", 2)[1:])
+    if request.caller is None or not request.subject:
+        return None
+    step.authority.identify(request.caller)
+    subject = earlier.removeprefix("repeated ")
+    if subject not in (request.subject, compensation_id(request.subject)):
+        raise Refusal("command_id_reused", f"the id {request.id} was first used for another command")
+    action = step.facts.action(subject)
+    if isinstance(request.command, Proposal):
+        proposing.must_be_the_same(action, request.command)
+    return action
+
+
+def _record_refusal(desk: Desk, step: Step, request: cmd.Request, refusal: Refusal, name: str | None) -> None:
+    exists = request.subject and desk.action(request.subject).phase is not Phase.NEW
+    desk.book.note(
+        ev.CommandRefused,
+        step.now,
+        command=name,
+        code=refusal.code,
+        detail=refusal.detail,
+        source=request.caller.name if request.caller else None,
+        id=request.id,
+        action=request.subject if exists else None,
+    )
+
+
+def _report_calls(desk: Desk, command: cmd.RecordRevision, *, cancel: bool) -> Answer:
+    """The list comes from the owner's own state, so a projector that lags cannot hide a call."""
+    revocation = command.revocation
+    if revocation is None:
+        return Answer()
+
+    def concerns(action: Action) -> bool:
+        if revocation.delegate:
+            return (action.principal, action.proposer) == (revocation.actor, revocation.delegate)
+        return revocation.actor in (action.principal, action.proposer)
+
+    theirs = [action for action in desk.book.open.values() if concerns(action)]
+    in_flight = [action for action in theirs if action.calling]
+    unknown = [action for action in theirs if not action.calling and action.outcome is Outcome.UNKNOWN]
+    for action in in_flight if cancel and revocation.cancel_in_flight else ():
+        began, step = desk.clock.monotonic(), desk.step()
+        cancelling.cancel(step, action, command.by, on_disconnect=False)
+        deciding.advance(step, action)
+        desk.finish(step, action, began)
+    return Answer(in_flight=tuple(each.id for each in in_flight), unknown=tuple(each.id for each in unknown))
+
+
+def _resume(desk: Desk, step: Step, request: cmd.Request, command: cmd.ResumeLog) -> None:
+    assert request.caller
+    access.must_be_admin(desk.authority.identify(request.caller))
+    if desk.halted:
+        for action in list(desk.book.open.values()):
+            deciding.doubt(step, action, request.caller.name)
+            desk.due.append(action.id)
+        desk.book.note(ev.LogResumed, step.now, by=request.caller.name, note=command.note)

@@ -1,0 +1,76 @@
+"""The log in one SQLite file, with a full sync for each batch."""
+
+import asyncio
+import sqlite3
+from collections.abc import AsyncGenerator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from counterfoil.errors import SetupError
+from counterfoil.log.port import LogUnavailable, Record
+
+CHUNK_BYTES = 2**20
+END = "SELECT coalesce((SELECT offset + count FROM batches WHERE partition = ?1 ORDER BY offset DESC LIMIT 1), 0)"
+
+
+class EmbeddedLog:
+    def __init__(self, path: Path) -> None:
+        try:
+            self._writer = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
+            self._writer.executescript("""
+                PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA fullfsync=ON;
+                CREATE TABLE IF NOT EXISTS batches (
+                    partition INTEGER, offset INTEGER, count INTEGER, seal BLOB, records BLOB, UNIQUE (partition, offset)
+                )
+            """)
+            self._reader = sqlite3.connect(path, isolation_level=None)
+        except sqlite3.Error as error:
+            raise SetupError(f"{path} cannot be opened as a log: {error}.") from None
+        self._thread = ThreadPoolExecutor(1, "log")  # so that the loop runs on while the disk syncs
+
+    async def append(self, partition: int, values: list[bytes], seal: bytes) -> int:
+        return await asyncio.get_running_loop().run_in_executor(self._thread, self._insert, partition, values, seal)
+
+    def _insert(self, partition: int, values: list[bytes], seal: bytes) -> int:
+        sql = f"INSERT INTO batches VALUES (?1, ({END}), ?2, ?3, ?4) RETURNING offset"
+        try:
+            return int(self._writer.execute(sql, (partition, len(values), seal, b"\n".join(values))).fetchall()[0][0])
+        except sqlite3.Error as error:
+            raise LogUnavailable(f"the log cannot be written: {error}") from error
+
+    async def end(self, partition: int) -> int:
+        try:
+            return int(self._reader.execute(END, (partition,)).fetchall()[0][0])
+        except sqlite3.Error as error:
+            raise LogUnavailable(f"the log cannot be read: {error}") from error
+
+    async def read(self, partition: int, start: int, end: int) -> AsyncGenerator[list[Record]]:
+        while start < end and (records := self._chunk(partition, start, end)):
+            yield records
+            start = records[-1][0] + 1
+            await asyncio.sleep(0)
+
+    def _chunk(self, partition: int, start: int, end: int) -> list[Record]:
+        sql = """
+            SELECT offset, seal, records FROM batches WHERE partition = ?1 AND offset < ?3
+            AND offset >= (SELECT max(offset) FROM batches WHERE partition = ?1 AND offset <= ?2) ORDER BY offset
+        """
+        records: list[Record] = []
+        size = 0
+        try:
+            rows = self._reader.execute(sql, (partition, start, end))
+            for first, seal, joined in rows:
+                *values, last = joined.split(b"\n")
+                records += [(offset, value, None) for offset, value in enumerate(values, first)]
+                records.append((first + len(values), last, seal))
+                if (size := size + len(joined)) > CHUNK_BYTES:
+                    break
+            rows.close()
+        except sqlite3.Error as error:
+            raise LogUnavailable(f"the log cannot be read: {error}") from error
+        return [record for record in records if start <= record[0] < end]
+
+    async def close(self) -> None:
+        self._thread.shutdown()
+        self._reader.close()
+        self._writer.close()

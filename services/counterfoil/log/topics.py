@@ -1,0 +1,87 @@
+"""Makes a ledger's topics, and refuses to run on a log that can forget."""
+
+import asyncio
+from contextlib import suppress
+from typing import Any
+
+from aiokafka.admin import AIOKafkaAdminClient, NewTopic
+from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
+from aiokafka.errors import KafkaError, TopicAlreadyExistsError, for_code
+
+from counterfoil.errors import SetupError
+from counterfoil.log.kafka import MAX_RECORD_BYTES, Cluster
+
+NEVER_FORGETS = {
+    "cleanup.policy": "delete",
+    "retention.ms": "-1",
+    "retention.bytes": "-1",
+    "unclean.leader.election.enable": "false",
+}
+REPLIES_KEPT = {"retention.ms": "600000", "segment.ms": "600000"}
+PATIENCE_SECONDS = 20
+
+
+async def prepare(cluster: Cluster, *, create_with: int | None) -> dict[str, int] | None:
+    """Each topic's partition count, or None if there are no topics yet and it is not for us to make them."""
+    admin = AIOKafkaAdminClient(**cluster.options)
+    try:
+        async with asyncio.timeout(PATIENCE_SECONDS):
+            await admin.start()
+            if create_with:
+                await _create(admin, cluster, create_with)
+            while (topics := await _describe(admin, cluster)) is None and create_with:
+                await asyncio.sleep(0.05)
+            if topics is None:
+                return None
+            await _must_not_forget(admin, cluster.topic("events"), topics["events"])
+            return {name: len(partitions) for name, partitions in topics.items()}
+    except (KafkaError, OSError, ValueError) as error:
+        cause = type(error).__name__
+        raise SetupError(f"Kafka at {cluster.servers} does not answer ({cause}). Start it, or correct --kafka.") from None
+    finally:
+        with suppress(Exception):
+            await asyncio.wait_for(admin.close(), 2)
+
+
+async def _create(admin: Any, cluster: Cluster, partitions: int) -> None:
+    """With one or two brokers no replica can stand in for the disk, so each append is flushed."""
+    replicas = min(3, len((await admin.describe_cluster())["brokers"]))
+    large = {"max.message.bytes": str(MAX_RECORD_BYTES)}
+    durable = large | ({"min.insync.replicas": "2"} if replicas == 3 else {"flush.messages": "1"})
+    wanted = {
+        "events": (partitions + 1, durable | NEVER_FORGETS),
+        "commands": (partitions, durable),
+        "outcomes": (partitions, durable),
+        "replies": (1, large | REPLIES_KEPT),
+    }
+    existing = await admin.list_topics()
+    topics = [
+        NewTopic(cluster.topic(name), count, replicas, topic_configs=settings)
+        for name, (count, settings) in wanted.items()
+        if cluster.topic(name) not in existing
+    ]
+    for topic, code, *why in (await admin.create_topics(topics)).topic_errors if topics else ():
+        if code not in (0, TopicAlreadyExistsError.errno):
+            raise SetupError(f"Kafka would not create {topic}: {why[0] if why else for_code(code).__name__}")
+
+
+async def _describe(admin: Any, cluster: Cluster) -> dict[str, list[Any]] | None:
+    """It lists them all, because a broker may create a topic that is asked for by name."""
+    found = {topic["topic"]: topic["partitions"] for topic in await admin.describe_topics()}
+    topics = {name: found.get(cluster.topic(name), []) for name in ("events", "commands", "outcomes", "replies")}
+    return topics if all(topics.values()) else None
+
+
+async def _must_not_forget(admin: Any, topic: str, partitions: list[Any]) -> None:
+    (response,) = await admin.describe_configs([ConfigResource(ConfigResourceType.TOPIC, topic)])
+    settings = {name: value for name, value, *_ in response.resources[0][4]}
+    replicas = min(len(partition["replicas"]) for partition in partitions)
+    faults = [
+        f"{name} is {settings.get(name)}, not {value}" for name, value in NEVER_FORGETS.items() if settings.get(name) != value
+    ]
+    if min(replicas, int(settings.get("min.insync.replicas", 1))) < 2 and settings.get("flush.messages") != "1":
+        faults.append("it needs two replicas with min.insync.replicas=2, or else flush.messages=1")
+    if int(settings.get("max.message.bytes", 0)) < MAX_RECORD_BYTES:
+        faults.append(f"max.message.bytes is below {MAX_RECORD_BYTES}")
+    if faults:
+        raise SetupError(f"The topic {topic} could lose records: {'; '.join(faults)}. Change that, and start again.")

@@ -1,0 +1,69 @@
+"""A ledger that cannot start safely does not start, and says why in one line."""
+
+import shutil
+import socket
+
+from tests.support.ledgers import MORE_POLICY, counterfoil, ledger_for
+from tests.support.programs import free_port
+
+
+def refusal_to_start(ledger, *overrides):
+    ended = counterfoil(ledger, *ledger.arguments, *overrides)
+    assert ended.returncode > 0
+    [line] = (ended.stdout + ended.stderr).strip().splitlines()
+    return line
+
+
+def test_a_port_in_use_is_named(shop, tmp_path):
+    ledger = ledger_for(shop, tmp_path)
+    with socket.create_server(("127.0.0.1", ledger.port)):
+        line = refusal_to_start(ledger)
+    assert str(ledger.port) in line and "in use" in line
+
+
+def test_a_data_folder_in_use_is_named_and_its_ledger_goes_on(scene):
+    line = refusal_to_start(scene.ledger, "--port", free_port())
+    assert str(scene.ledger.data) in line
+    assert scene.agent.propose(scene.credit("credit")).outcome == "executed"
+
+
+def test_an_unreachable_broker_is_named(shop, tmp_path):
+    ledger = ledger_for(shop, tmp_path, kafka=f"127.0.0.1:{free_port()}")
+    assert ledger.kafka in refusal_to_start(ledger)
+
+
+def test_a_wrong_policy_names_the_file_the_setting_and_the_fix_before_anything_starts(shop, tmp_path):
+    ledger = ledger_for(shop, tmp_path)
+    ledger.config.write_text(shop.policy().replace("auto_approve", "auto_aprove"))
+    line = refusal_to_start(ledger)
+    for part in "counterfoil.toml", "tools.issue_credit.auto_aprove", "did you mean auto_approve":
+        assert part in line
+    assert not ledger.data.exists()
+
+
+def test_c20_a_start_with_the_wrong_log_secret_folder_or_policy_is_refused(own_scene, embedded_ledger, tmp_path):
+    """One ledger meets them all, because a start on Kafka is slow."""
+    ledger, credit = own_scene.ledger, own_scene.credit("credit")
+    own_scene.agent.propose(credit)
+    applied = own_scene.shop.policy(MORE_POLICY).replace("<= 50", "<= 5")
+    own_scene.admin.post("/v1/policy", {"toml": applied})
+    ledger.stop()
+
+    assert "policy apply" in refusal_to_start(ledger)
+    ledger.config.write_text(applied)
+
+    for name, word in ("secret", "secret"), ("ledger.json", "ledger"):
+        own = (ledger.data / name).read_bytes()
+        shutil.copy(embedded_ledger.data / name, ledger.data)
+        assert word in refusal_to_start(ledger)
+        (ledger.data / name).write_bytes(own)
+
+    if kafka := ledger.kafka:
+        assert str(tmp_path / "new") in refusal_to_start(ledger, "--data", tmp_path / "new")
+        ledger.kafka = None
+        assert "--kafka" in refusal_to_start(ledger)
+        ledger.kafka = kafka
+
+    ledger.start()
+    assert own_scene.agent.propose(credit).replayed
+    assert str(own_scene.operation("credit")) == "1 call, 1 effect"

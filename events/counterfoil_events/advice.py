@@ -1,7 +1,7 @@
 """An action as its caller sees it, with one sentence that says whether to wait, stop or go on."""
 
 from counterfoil_events.action import UNDO_DONE, UNDO_OPEN, Action
-from counterfoil_events.refusals import CODES
+from counterfoil_events.refusals import Refusal
 from counterfoil_events.transitions import STATUS, Phase
 from counterfoil_events.values import Outcome
 from counterfoil_events.views import ActionView
@@ -31,8 +31,7 @@ def advice(action: Action) -> str:
     if action.phase is Phase.RELEASED:
         return "Go on: this did not happen, and you may propose it again with the same key."
     if action.phase is Phase.REFUSED and action.code:
-        remedy = CODES[action.code][1].removeprefix("Stop, and ").removeprefix("Stop: ")
-        return f"Stop: this was refused and nothing was sent; {remedy[0].lower()}{remedy[1:]}"
+        return Refusal(action.code, "").advice
     if action.phase is Phase.EXPIRED or action.code == "disconnected":
         return "Go on: this did not run, and you may propose it again with the same key if it is still wanted."
     return f"Stop: this was {STATUS[action.phase]} and will not run, so do not try it another way."

@@ -223,8 +223,8 @@ class Request:
     reply_to: str | None = None
     """The gateway that waits for its answer, if that is another process."""
     wait_seconds: float = 0
-    until: Literal["rest", "end"] = "rest"
-    """`rest`: it needs a person, or its call has ended. `end`: nothing about it is open."""
+    until: Literal["rest", "call", "end"] = "rest"
+    """`rest`: it needs a person, or its call has ended. `call`: no call is open. `end`: it is resolved."""
 
     @property
     def name(self) -> str | None:

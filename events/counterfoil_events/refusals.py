@@ -65,6 +65,14 @@ class Refusal(Exception):
         self.code, self.detail, self.facts = code, detail[:2000], facts
         self.status, self.remedy = CODES[code]
 
+    @property
+    def advice(self) -> str:
+        """One sentence for the model."""
+        if self.status in (429, 500, 503):
+            return "Wait: the ledger could not answer, so ask again with the same key, and do not try it another way."
+        remedy = self.remedy.removeprefix("Stop, and ").removeprefix("Stop: ")
+        return f"Stop: this was refused and nothing was sent; {remedy[0].lower()}{remedy[1:]}"
+
 
 def explain(error: ValidationError, model: type[BaseModel]) -> str:
     """Names each wrong field, and for a misspelt one the nearest that exists."""

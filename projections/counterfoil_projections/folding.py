@@ -11,7 +11,7 @@ from counterfoil_projections.listing import Listing
 from counterfoil_projections.outcomes import Standing
 from counterfoil_projections.reconciliation import ReconciliationLayer
 from counterfoil_projections.request import RequestLayer
-from counterfoil_projections.tables import F, Tables
+from counterfoil_projections.tables import F, Overtaken, Position, Tables
 
 LAYERS: dict[str, type[Any]] = {
     "request": RequestLayer,
@@ -25,13 +25,18 @@ def open_tables(name: str, path: Path | str) -> Tables[Any]:
     return Tables(path, name, LAYERS[name]) if name in LAYERS else Listing(path, name, Standing)
 
 
-def fold(tables: Tables[F], values: Iterable[bytes], changed: dict[str, F]) -> Iterator[tuple[Event, F | None]]:
+def fold(
+    tables: Tables[F], values: Iterable[bytes], changed: dict[str, F], was: dict[int, Position]
+) -> Iterator[tuple[Event, F | None]]:
     """Yields each event that the projector reads, with its action's document just after it."""
     reads = frozenset(tables.fold().reads)
     events = [decode(value) for value in values if class_of(value) in reads]
     subjects = [event.originator_id if isinstance(event, ActionEvent) else vars(event)["action"] for event in events]
     new = {event.originator_id for event in events if event.originator_version == 1}
-    changed |= tables.load({subject for subject in subjects if subject} - new)
+    documents, positions = tables.load({subject for subject in subjects if subject} - new)
+    if positions != was:
+        raise Overtaken
+    changed |= documents
     for event, subject in zip(events, subjects, strict=True):
         document = None
         if subject:

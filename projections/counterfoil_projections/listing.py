@@ -7,7 +7,7 @@ from pydantic import Field, StringConstraints
 from counterfoil_events.advice import view
 from counterfoil_events.transitions import STATUS, Phase
 from counterfoil_events.values import Label, Model, Outcome, Status
-from counterfoil_events.views import Page
+from counterfoil_events.views import ActionView, Page
 from counterfoil_projections.outcomes import Standing
 from counterfoil_projections.tables import Tables, marks
 
@@ -32,6 +32,10 @@ class Viewer(NamedTuple):
     name: str
     approves: list[str]
     undoes: list[str]
+
+    def sees(self, step: ActionView) -> bool:
+        """For a step of a run, which is never a compensation."""
+        return self.name in (step.principal, step.proposer) or step.tool in self.approves
 
 
 class Listing(Tables[Standing]):
@@ -67,7 +71,11 @@ class Listing(Tables[Standing]):
             equal["stale"] = "yes" if search.stale else "no"
         where = ["place > ?", *(f"{column} = ?" for column in equal)]
         parameters = [search.after or "", *equal.values()]
-        if search.stale or search.status not in (None, Status.SETTLED) or search.outcome not in (None, Outcome.EXECUTED):
+        if (
+            search.stale
+            or search.status not in (None, Status.SETTLED)
+            or search.outcome not in (None, Outcome.EXECUTED)
+        ):
             where.append("status <> 'settled'")  # said again in the index's own words, so that it is used
         if viewer:
             tools = f"tool IN ({marks(viewer.approves)}) OR undoes IN ({marks(viewer.undoes)})"

@@ -46,7 +46,7 @@ class Tables(Generic[F]):
 
     def __init__(self, path: Path | str, name: str, fold: type[F]) -> None:
         self.name, self.fold, self._codec = name, fold, TypeAdapter(fold)
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self._db = sqlite3.connect(path, timeout=30, isolation_level=None, check_same_thread=False)
         # A crash may lose the last writes, but never parts the rows from their position; the log has the rest.
         self._db.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; PRAGMA wal_autocheckpoint=8000")
@@ -78,13 +78,14 @@ class Tables(Generic[F]):
         rows = self.select(f"SELECT part, reached, seal, seen FROM {self.name}_positions")
         return {partition: Position(*position) for partition, *position in rows}
 
-    def load(self, ids: Collection[str]) -> dict[str, F]:
-        wanted, found = list(ids), {}
-        for start in range(0, len(wanted), IDS_PER_QUERY):
-            some = wanted[start : start + IDS_PER_QUERY]
-            for action, text in self.select(f"SELECT id, doc FROM {self.name} WHERE id IN ({marks(some)})", some):
-                found[action] = self.parse(text)
-        return found
+    def load(self, ids: Collection[str]) -> tuple[dict[str, F], dict[int, Position]]:
+        """The documents, and the positions at which they stand."""
+        wanted, rows = list(ids), []
+        with self.transaction():
+            for start in range(0, len(wanted), IDS_PER_QUERY):
+                some = wanted[start : start + IDS_PER_QUERY]
+                rows += self.select(f"SELECT id, doc FROM {self.name} WHERE id IN ({marks(some)})", some)
+            return {action: self.parse(text) for action, text in rows}, self.positions()
 
     def parse(self, text: str) -> F:
         return self._codec.validate_json(text)
@@ -92,19 +93,22 @@ class Tables(Generic[F]):
     def save(self, ledger: str, documents: dict[str, F], was: dict[int, Position], now: dict[int, Position]) -> None:
         dump = self._codec.serializer.to_json
         rows = [(action, dump(doc).decode(), *self.values(doc)) for action, doc in documents.items()]
-        with self._writing():
-            stored = self._db.execute(f"SELECT part, reached, seal, seen FROM {self.name}_positions").fetchall()
-            if {partition: tuple(position) for partition, *position in stored} != was:
+        with self.transaction(writing=True):
+            if self.positions() != was:
                 raise Overtaken
             self._db.executemany(self._upsert, rows)
             self._db.executemany(
                 f"INSERT INTO {self.name}_positions VALUES (?, ?, ?, ?, ?) ON CONFLICT (part) "
                 "DO UPDATE SET reached = excluded.reached, seal = excluded.seal, seen = excluded.seen",
-                [(partition, *position, ledger) for partition, position in now.items() if position != was.get(partition)],
+                [
+                    (partition, *position, ledger)
+                    for partition, position in now.items()
+                    if position != was.get(partition)
+                ],
             )
 
     def clear(self) -> None:
-        with self._writing():
+        with self.transaction(writing=True):
             self._db.execute(f"DELETE FROM {self.name}")
             self._db.execute(f"DELETE FROM {self.name}_positions")
 
@@ -113,9 +117,9 @@ class Tables(Generic[F]):
             self._db.close()
 
     @contextmanager
-    def _writing(self) -> Iterator[None]:
+    def transaction(self, *, writing: bool = False) -> Iterator[None]:
         with self._lock, self._db:
-            self._db.execute("BEGIN IMMEDIATE")
+            self._db.execute("BEGIN IMMEDIATE" if writing else "BEGIN")
             yield
 
 

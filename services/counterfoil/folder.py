@@ -27,7 +27,9 @@ class Folder:
                 folder.mkdir(parents=True, exist_ok=True)
             self.path.chmod(0o700)
         except OSError as error:
-            raise SetupError(f"{path} cannot be the data folder: {error.strerror}. Choose another with --data.") from None
+            raise SetupError(
+                f"{path} cannot be the data folder: {error.strerror}. Choose another with --data."
+            ) from None
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -78,10 +80,7 @@ class Folder:
             raise SetupError(f"{self.path} belongs to another log ({known}). Start it {fix}, or choose another --data.")
 
     def remember(self, ledger: str, log: str) -> None:
-        if self.ledger is None:
-            self.write("ledger.json", json.dumps({"ledger": ledger, "log": log}))
-        elif self.ledger != ledger:
-            raise SetupError(f"{self.path} belongs to ledger {self.ledger}, but this log is another ledger's: {ledger}.")
+        self.write("ledger.json", json.dumps({"ledger": ledger, "log": log}))
 
     def cache(self, partition: int) -> Path:
         return self.path / "cache" / f"{partition}.db"

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 from counterfoil_events import action_events as ev
 from counterfoil_events import commands as cmd
-from counterfoil_events.action import Action
+from counterfoil_events.action import UNDO_OPEN, Action
 from counterfoil_events.effects import Ask
 from counterfoil_events.proposal import Proposal
 from counterfoil_events.rules import access, approving, calls, cancelling, proposing, reconciling, routing, undoing
@@ -100,8 +100,11 @@ def until_next_advance(step: Step, action: Action) -> timedelta | None:
     return min(waits, default=None)
 
 
-def is_at_rest(step: Step, action: Action) -> bool:
-    """Whether a caller's wait is over. A cancel ends it at once for a tool that cannot stop."""
+def wait_is_over(step: Step, action: Action, until: str) -> bool:
+    """For an action that is still open. A cancel brings it to rest at once if its tool cannot stop."""
+    if until != "rest":
+        still_open = action.calling if until == "call" else action.unresolved or action.revoke_window in UNDO_OPEN
+        return not still_open and all(claim.cancel is not CancelState.REQUESTED for claim in action.claims)
     if step.busy(action, Ask):
         return False
     if action.phase is Phase.APPROVED:

@@ -38,7 +38,7 @@ def route(step: Step, action: Action, reading: ReportPreconditions | None = None
 def _seek_approval(step: Step, action: Action, permit: Permit) -> None:
     fresh = action.phase is Phase.PROPOSED or action.policy_revision != step.authority.policy_revision
     if action.phase is Phase.PENDING and not fresh:
-        return
+        return None
     if fresh:
         reader = claiming.reader(step, action, permit.tool)
         unread = {"prior": LATER, "version": LATER} if reader else {}

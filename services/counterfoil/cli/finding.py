@@ -14,7 +14,7 @@ def find_ledger(data: Path | None) -> tuple[str, str]:
     """A folder's admin token goes only to that folder's URL, and never stands in for a token that is set but empty."""
     url, token = os.environ.get("COUNTERFOIL_URL"), os.environ.get("COUNTERFOIL_TOKEN")
     if url is None or data:
-        folder = data or _usual_folder()
+        folder = data or usual_folder()
         local = _read(folder / "url", f"No ledger is running in {folder}. Start it with `counterfoil up`.")
         if url is not None and url.rstrip("/") != local:
             raise SetupError(f"--data names the ledger at {local}, and COUNTERFOIL_URL another. Give one of them.")
@@ -31,7 +31,7 @@ def find_ledger(data: Path | None) -> tuple[str, str]:
     return url.strip(), token
 
 
-def _usual_folder() -> Path:
+def usual_folder() -> Path:
     if data := os.environ.get("COUNTERFOIL_DATA"):
         return Path(data)
     missing = (

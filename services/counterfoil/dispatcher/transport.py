@@ -84,7 +84,9 @@ class _Connection(asyncio.Protocol):
         if self._reply is not None and not self._reply.done():
             body = httpx.ByteStream(b"" if too_large else b"".join(self._body))
             extensions = {"too_large": too_large}
-            self._reply.set_result(httpx.Response(self._code, headers=self._headers, stream=body, extensions=extensions))
+            self._reply.set_result(
+                httpx.Response(self._code, headers=self._headers, stream=body, extensions=extensions)
+            )
 
     def _fail(self, error: httpx.TransportError) -> None:
         if self._reply is not None and not self._reply.done():
@@ -133,7 +135,10 @@ class SendOnceTransport(httpx.AsyncBaseTransport):
         try:
             async with asyncio.timeout(request.extensions.get("timeout", {}).get("connect")):
                 _, connection = await asyncio.get_running_loop().create_connection(
-                    _Connection, url.raw_host.decode(), url.port or (443 if secure else 80), ssl=self._tls if secure else None
+                    _Connection,
+                    url.raw_host.decode(),
+                    url.port or (443 if secure else 80),
+                    ssl=self._tls if secure else None,
                 )
         except (OSError, OverflowError) as error:
             raise httpx.ConnectError(f"no connection to {url.netloc.decode()}: {error or 'timed out'}") from error

@@ -19,6 +19,11 @@ class Answer:
     in_flight: tuple[str, ...] = ()
     unknown: tuple[str, ...] = ()
 
+    @property
+    def view(self) -> ActionView:
+        assert self.action
+        return self.action
+
     def or_raise(self) -> "Answer":
         if self.refusal:
             raise Refusal(*self.refusal)

@@ -30,7 +30,8 @@ class Book:
             EventStore(self._mapper, cache), cache_maxsize=0, fastforward=False, deepcopy_from_cache=False
         )
         self.standing = cache.standing
-        self.offset = self.end = cache.end
+        self.end: int = cache.end
+        self.offset = self.end
         """Where the next event will land, and where the last committed batch ends."""
         self.command: str | None = None
         """Goes on the next event."""

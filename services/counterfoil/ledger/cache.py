@@ -74,7 +74,9 @@ class Cache(SQLiteAggregateRecorder):
 
     def select_events(self, originator_id: UUID | str, **bounds: Any) -> Sequence[StoredEvent]:
         """Most ids are new, and this says so without a transaction."""
-        if not self._db.execute("SELECT 1 FROM stored_events WHERE originator_id = ? LIMIT 1", (originator_id,)).fetchall():
+        if not self._db.execute(
+            "SELECT 1 FROM stored_events WHERE originator_id = ? LIMIT 1", (originator_id,)
+        ).fetchall():
             return ()
         return super().select_events(originator_id, **bounds)
 
@@ -91,7 +93,9 @@ class Cache(SQLiteAggregateRecorder):
             self._insert_events(cursor, draft.events)
             cursor.executemany("REPLACE INTO marks VALUES (?, ?)", [*draft.marks.items(), ("position", position)])
             cursor.executemany("REPLACE INTO open VALUES (?)", [(id,) for id, still in draft.open.items() if still])
-            cursor.executemany("DELETE FROM open WHERE id = ?", [(id,) for id, still in draft.open.items() if not still])
+            cursor.executemany(
+                "DELETE FROM open WHERE id = ?", [(id,) for id, still in draft.open.items() if not still]
+            )
         self.end, self.seal, self.standing = end, seal, draft.standing
 
     def clear(self, *, lost: str) -> None:

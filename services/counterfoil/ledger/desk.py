@@ -130,7 +130,7 @@ class Desk:
             self.answers.append((job, Answer(view(action, replayed=job.replayed), waiting=True)))
 
     def _answered(self, step: Step, action: Action, job: Job) -> bool:
-        if action.id in self.book.open and (job.request.until == "end" or not deciding.is_at_rest(step, action)):
+        if action.id in self.book.open and not deciding.wait_is_over(step, action, job.request.until):
             return False
         if job.timer:
             job.timer.cancel()

@@ -54,7 +54,7 @@ def handle(desk: Desk, request: cmd.Request, job: Job | None) -> None:
             _record_refusal(desk, step, request, refusal, None if earlier else name)
     book.command = None
     desk.finish(step, action, began)
-    if job and action and request.caller:
+    if job and action and (request.caller or isinstance(command, cmd.InspectAction)):
         job.replayed |= bool(earlier and earlier.startswith("repeated ") and isinstance(command, Proposal))
         desk.answer(step, action, job)
     elif job:

@@ -19,7 +19,7 @@ from counterfoil.ledger.router import Router
 from counterfoil.ledger.service import Ledger
 from counterfoil.log.kafka import Cluster
 from counterfoil.log.port import LogUnavailable
-from counterfoil.log.subscriber import broker_for, subscribe
+from counterfoil.log.subscriber import broker_for, running, subscribe
 from counterfoil_events.commands import RefuseCommand, Request
 
 logger = logging.getLogger("counterfoil")
@@ -44,7 +44,7 @@ class Intake(ConsumerRebalanceListener):  # type: ignore[misc]
             isolation_level="read_committed",
             session_timeout_ms=SESSION_MS,
             heartbeat_interval_ms=500,
-            batch_timeout_ms=1000,
+            batch_timeout_ms=10,
             max_records=2000,
         )
         self.app = FastStream(broker, logger=None)
@@ -56,14 +56,23 @@ class Intake(ConsumerRebalanceListener):  # type: ignore[misc]
         self._ledger.assign(place.partition + 1 for place in assigned)
         self.joined = True
 
-    async def keep_position(self) -> None:
-        while True:
-            await asyncio.sleep(1)
-            read, self._read = self._read, {}
-            if read and (consumer := self._subscriber.consumer):
-                with suppress(KafkaError, TimeoutError):
-                    ours = {place: offset for place, offset in read.items() if place in consumer.assignment()}
-                    await asyncio.wait_for(consumer.commit(ours), 5)
+    async def run(self) -> None:
+        """Its place in the group has a name, so a ledger that restarts after a kill has its partitions back at once."""
+        async with running(self.app):
+            try:
+                while True:
+                    await asyncio.sleep(1)
+                    await self._keep_position()
+            finally:
+                await self._keep_position()
+                # aiokafka tells the group that it leaves only if it has no such name.
+                self._subscriber.consumer._coordinator._group_instance_id = None
+
+    async def _keep_position(self) -> None:
+        read, self._read, consumer = self._read, {}, self._subscriber.consumer
+        with suppress(KafkaError, TimeoutError):
+            if ours := {place: offset for place, offset in read.items() if place in consumer.assignment()}:
+                await asyncio.wait_for(consumer.commit(ours), 1)
 
     async def _take(self, records: tuple[ConsumerRecord, ...]) -> None:
         """Returns when every command is decided, or is durable on its way to its partition."""
@@ -71,7 +80,9 @@ class Intake(ConsumerRebalanceListener):  # type: ignore[misc]
         if any(revision > self._authority.state.revision for _, revision in parsed):
             await self._catch_up()
             parsed = [self._parse(record) for record in records]
-        await asyncio.gather(*(self._obey(record, request) for record, (request, _) in zip(records, parsed, strict=True)))
+        await asyncio.gather(
+            *(self._obey(record, request) for record, (request, _) in zip(records, parsed, strict=True))
+        )
         self._read |= {TopicPartition(record.topic, record.partition): record.offset + 1 for record in records}
 
     async def _catch_up(self) -> None:

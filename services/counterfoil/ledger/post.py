@@ -97,7 +97,11 @@ class KafkaPost:
                     for record in records:
                         key, value = record.key or b"", record.value or b""
                         answer = self._waiting.get(key.decode(errors="replace"))
-                        if answer and not answer.done() and self.is_ours(key + value, dict(record.headers).get(SIGNATURE)):
+                        if (
+                            answer
+                            and not answer.done()
+                            and self.is_ours(key + value, dict(record.headers).get(SIGNATURE))
+                        ):
                             answer.set_result(wire.ANSWERS.validate_json(value))
             except LogUnavailable:
                 self._listening.clear()

@@ -147,7 +147,8 @@ class Reign:
             await seals.append(site.log, self._partition, batch)
         elif any(not (answer.action and answer.action.outcome is Outcome.EXECUTED) for _, answer in staged.answers):
             # With nothing to append, only this tells a deposed owner that its "not executed" may be stale.
-            if (end := await site.log.end(self._partition)) != staged.offset:
+            end = await site.log.end(self._partition)
+            if end != staged.offset:
                 raise seals.Void(staged.offset, end)
         effects, staged.effects[:] = list(staged.effects), []
         for effect, decided_at in effects:

@@ -2,6 +2,7 @@
 
 import asyncio
 from dataclasses import replace
+from hashlib import sha256
 from itertools import count
 from typing import Protocol
 
@@ -33,6 +34,8 @@ class Router:
         self._count, self._clock = authority.ledger.partitions, authority.clock
         self.numbers = range(1, self._count)
         self.local: dict[int, Partition] = {}
+        self.closing = False
+        """The process is ending, so callers are told how things stand rather than kept waiting."""
 
     def new_id(self) -> str:
         return f"{self._name}-{next(self._ids):09}"
@@ -56,12 +59,12 @@ class Router:
                 assert self._post
                 piece = min(request.wait_seconds, POLL_SECONDS)
                 answer = await self._post.ask(number, replace(request, wait_seconds=piece))
-                if not answer.waiting or piece == request.wait_seconds:
+                if not answer.waiting or piece == request.wait_seconds or self.closing:
                     return answer
                 gives_up = self._clock.monotonic() + PATIENCE_SECONDS
             except (NoAnswer, LogUnavailable) as error:
                 log_is_down = isinstance(error, LogUnavailable) or any(error.args)
-                if self._clock.monotonic() > gives_up - (PATIENCE_SECONDS / 2 if log_is_down else 0):
+                if self.closing or self._clock.monotonic() > gives_up - (PATIENCE_SECONDS / 2 if log_is_down else 0):
                     cause = "the log cannot be reached" if log_is_down else "no ledger answers"
                     raise Refusal("unavailable", f"{cause} for partition {number}") from None
                 await asyncio.sleep(RETRY_SECONDS)
@@ -98,7 +101,8 @@ class Router:
 
     async def administer(self, command: AuthorityCommand, caller: Caller, name: str | None) -> tuple[int, list[Answer]]:
         """A change is acknowledged only when every partition has recorded it."""
-        revision = await self.authority.change(command, caller, name and f"{caller.name}/{name}")
+        content = sha256(repr(command).encode()).hexdigest()[:16]  # an id that is used again must not hide a revocation
+        revision = await self.authority.change(command, caller, name and f"{caller.name}/{name}/{content}")
         revocation = command if isinstance(command, Revoke) else None
         record = RecordRevision(revision=revision, revocation=revocation, by=caller.name)
         try:

@@ -21,7 +21,9 @@ class Turns:
             return True
         called = self._called.pop(action, None)
         self.give_back(action)
-        full = next((need for need in needs if len(self._holders.get(need, ())) >= (SLOTS if need is tool else 1)), None)
+        full = next(
+            (need for need in needs if len(self._holders.get(need, ())) >= (SLOTS if need is tool else 1)), None
+        )
         if full and not force:
             self.queue(action, full)
             if called and called != full:

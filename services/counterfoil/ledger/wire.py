@@ -40,7 +40,9 @@ def published(value: bytes, signature: bytes, at: datetime, keys: Keys, authorit
         facts = {"source": envelope.source, "id": envelope.id}
         actor = authority.actors.get(envelope.source)
         token = keys.token(actor.name, actor.token_serial) if actor and actor.token_serial else None
-        if not (actor and actor.token_serial and token and same(sign(token.encode(), value), signature.strip().lower())):
+        if not (
+            actor and actor.token_serial and token and same(sign(token.encode(), value), signature.strip().lower())
+        ):
             raise Refusal("unauthenticated", "the signature header is not the HMAC of this value by its source's token")
         facts["verified"] = True
         if envelope.type not in PUBLISHABLE:

@@ -20,16 +20,23 @@ class EmbeddedLog:
             self._writer.executescript("""
                 PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA fullfsync=ON;
                 CREATE TABLE IF NOT EXISTS batches (
-                    partition INTEGER, offset INTEGER, count INTEGER, seal BLOB, records BLOB, UNIQUE (partition, offset)
+                    partition INTEGER, offset INTEGER, count INTEGER, seal BLOB, records BLOB,
+                    UNIQUE (partition, offset)
                 )
             """)
             self._reader = sqlite3.connect(path, isolation_level=None)
         except sqlite3.Error as error:
             raise SetupError(f"{path} cannot be opened as a log: {error}.") from None
         self._thread = ThreadPoolExecutor(1, "log")  # so that the loop runs on while the disk syncs
+        self.followers: list[asyncio.Event] = []
+        """Each is set after every append."""
 
     async def append(self, partition: int, values: list[bytes], seal: bytes) -> int:
-        return await asyncio.get_running_loop().run_in_executor(self._thread, self._insert, partition, values, seal)
+        try:
+            return await asyncio.get_running_loop().run_in_executor(self._thread, self._insert, partition, values, seal)
+        finally:
+            for follower in self.followers:
+                follower.set()
 
     def _insert(self, partition: int, values: list[bytes], seal: bytes) -> int:
         sql = f"INSERT INTO batches VALUES (?1, ({END}), ?2, ?3, ?4) RETURNING offset"

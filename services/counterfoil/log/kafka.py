@@ -108,7 +108,9 @@ class Producer(Connection):
 
 
 def as_records(records: Iterable[ConsumerRecord]) -> list[Record]:
-    return [(each.offset, each.value or b"", dict(each.headers).get("seal") if each.headers else None) for each in records]
+    return [
+        (each.offset, each.value or b"", dict(each.headers).get("seal") if each.headers else None) for each in records
+    ]
 
 
 class KafkaLog:

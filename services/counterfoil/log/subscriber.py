@@ -1,15 +1,18 @@
 """A FastStream batch subscriber that is handed Kafka's records as they are."""
 
+import asyncio
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 from typing import Any
 
 from aiokafka import ConsumerRecord
-from faststream import AckPolicy
+from aiokafka.errors import KafkaError
+from faststream import AckPolicy, FastStream
 from faststream.kafka import KafkaBroker
 from faststream.message import StreamMessage
 
-from counterfoil.log.kafka import Cluster
+from counterfoil.log.kafka import Cluster, stop
 
 Handler = Callable[[tuple[ConsumerRecord, ...]], Awaitable[None]]
 
@@ -35,7 +38,10 @@ async def _decode(message: StreamMessage[Any]) -> Any:
 
 
 def subscribe(broker: KafkaBroker, handler: Handler, *topics: str, **options: Any) -> Any:
-    """The handler must not raise: FastStream would log that, and go on to the next batch."""
+    """The handler must not raise: FastStream would log that, and go on to the next batch.
+
+    Keep `batch_timeout_ms` short, because FastStream sleeps that long after an empty poll.
+    """
     subscriber = broker.subscriber(
         *topics,
         batch=True,
@@ -48,3 +54,19 @@ def subscribe(broker: KafkaBroker, handler: Handler, *topics: str, **options: An
     )
     subscriber(handler)
     return subscriber
+
+
+@asynccontextmanager
+async def running(app: FastStream) -> AsyncIterator[None]:
+    """Waits for Kafka if it must. `app.run` would take over the signals, which belong to the whole process."""
+    try:
+        while True:
+            try:
+                await app.start()
+                break
+            except KafkaError:
+                await stop(app)
+                await asyncio.sleep(1)
+        yield
+    finally:
+        await stop(app)

@@ -37,7 +37,9 @@ async def prepare(cluster: Cluster, *, create_with: int | None) -> dict[str, int
             return {name: len(partitions) for name, partitions in topics.items()}
     except (KafkaError, OSError, ValueError) as error:
         cause = type(error).__name__
-        raise SetupError(f"Kafka at {cluster.servers} does not answer ({cause}). Start it, or correct --kafka.") from None
+        raise SetupError(
+            f"Kafka at {cluster.servers} does not answer ({cause}). Start it, or correct --kafka."
+        ) from None
     finally:
         with suppress(Exception):
             await asyncio.wait_for(admin.close(), 2)
@@ -77,7 +79,9 @@ async def _must_not_forget(admin: Any, topic: str, partitions: list[Any]) -> Non
     settings = {name: value for name, value, *_ in response.resources[0][4]}
     replicas = min(len(partition["replicas"]) for partition in partitions)
     faults = [
-        f"{name} is {settings.get(name)}, not {value}" for name, value in NEVER_FORGETS.items() if settings.get(name) != value
+        f"{name} is {settings.get(name)}, not {value}"
+        for name, value in NEVER_FORGETS.items()
+        if settings.get(name) != value
     ]
     if min(replicas, int(settings.get("min.insync.replicas", 1))) < 2 and settings.get("flush.messages") != "1":
         faults.append("it needs two replicas with min.insync.replicas=2, or else flush.messages=1")

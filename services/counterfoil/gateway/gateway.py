@@ -1,0 +1,66 @@
+"""What every operation can use, and the form of one call."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from counterfoil.gateway.layers import Layers
+from counterfoil.ledger.answers import Answer
+from counterfoil.ledger.router import Router
+from counterfoil.log.port import LogUnavailable
+from counterfoil_events.authority import Actor
+from counterfoil_events.commands import Caller, Command, InspectAction, Request
+from counterfoil_events.refusals import Refusal
+
+B = TypeVar("B")
+Q = TypeVar("Q")
+
+
+@dataclass(slots=True)
+class Call(Generic[B, Q]):
+    caller: Caller
+    body: B
+    query: Q
+    action: str = ""
+    """The id in its path."""
+    command_id: str | None = None
+    """Given by a caller who may send the same command again."""
+
+
+class Gateway:
+    def __init__(self, router: Router, layers: Layers) -> None:
+        self.router, self.layers, self.keeper = router, layers, router.authority
+        self.authority = self.keeper.state
+
+    async def authenticate(self, token: str) -> Caller:
+        """Only names the caller. Whether the token still stands is checked where the command is decided."""
+        keys = self.keeper.keys
+        if (caller := keys.holder(token, self.authority)) is None and token.startswith("cf_"):
+            await self.keeper.catch_up()
+            caller = keys.holder(token, self.authority)
+        if caller is None:
+            raise Refusal("unauthenticated", "this token is not valid" if token else "there is no bearer token")
+        return caller
+
+    async def actor(self, caller: Caller) -> Actor:
+        """As of now, for an answer that no partition decides."""
+        await self.keeper.catch_up()
+        return self.authority.identify(caller)
+
+    async def order(self, call: Call[Any, Any], command: Command, subject: str, wait: float) -> Answer:
+        name = call.command_id or self.router.new_id()
+        request = Request(command, subject, call.caller, name, call.command_id is not None, wait_seconds=wait)
+        return (await self.router.ask(request)).or_raise()
+
+    async def inspect(self, caller: Caller | None, subject: str, wait: float = 0, until: Any = "rest") -> Answer:
+        """With no caller, the gateway has already decided who may see it."""
+        request = Request(INSPECT, subject, caller, wait_seconds=wait, until=until)
+        return (await self.router.ask(request)).or_raise()
+
+    async def order_quietly(self, caller: Caller, command: Command, subject: str) -> None:
+        """For a caller who has gone, and can be told nothing."""
+        with suppress(Refusal, LogUnavailable):
+            await self.order(Call(caller, None, None), command, subject, 0)
+
+
+INSPECT = InspectAction()

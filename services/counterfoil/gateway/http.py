@@ -1,0 +1,138 @@
+"""Serves the operations over HTTP."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from functools import cache, lru_cache
+from typing import Any
+from urllib.parse import parse_qsl
+
+from pydantic import BaseModel
+from starlette.responses import JSONResponse
+from starlette.routing import Route, Router
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from counterfoil.gateway import actions
+from counterfoil.gateway.gateway import Call, Gateway
+from counterfoil.gateway.openapi import document
+from counterfoil.gateway.operations import OPERATIONS, Operation, problem
+from counterfoil.health import health_routes
+from counterfoil.ledger.wire import MAX_COMMAND_BYTES
+from counterfoil.log.port import LogUnavailable
+from counterfoil_events import strict_json
+from counterfoil_events.commands import CancelAction
+from counterfoil_events.identity import ACTION_ID
+from counterfoil_events.refusals import Refusal
+from counterfoil_events.views import Problem
+
+logger = logging.getLogger("counterfoil")
+MAX_COMMAND_ID_LENGTH = 128
+HEADERS = [(b"cache-control", b"no-store"), (b"x-content-type-options", b"nosniff")]
+PROBLEM_HEADERS = {
+    401: [(b"www-authenticate", b"Bearer")],
+    429: [(b"retry-after", b"1")],
+    503: [(b"retry-after", b"1")],
+}
+
+
+def application(gateway: Gateway, is_ready: Callable[[], bool]) -> ASGIApp:
+    paths: dict[str, dict[str, Operation]] = {}
+    for operation in OPERATIONS:
+        paths.setdefault(operation.path, {})[operation.method] = operation
+    routes = [Route(path, Endpoint(gateway, methods)) for path, methods in paths.items()]
+    described = cache(document)
+    routes += [Route("/openapi.json", lambda _: JSONResponse(described())), *health_routes(is_ready)]
+    return Router(routes, redirect_slashes=False, default=Endpoint(gateway, {}))
+
+
+class Endpoint:
+    """One path. It speaks ASGI itself, because every action passes through here."""
+
+    def __init__(self, gateway: Gateway, methods: dict[str, Operation]) -> None:
+        self._gateway, self._methods = gateway, methods
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await send({"type": "websocket.close"})
+        try:
+            answer = await self._answer(scope, receive)
+        except (Refusal, LogUnavailable) as error:
+            answer = problem(error)
+        except Exception:
+            logger.exception("%s %r broke", scope["method"], scope["path"])
+            answer = problem(Refusal("internal", "the gateway could not answer"))
+        body, status, headers = answer.__pydantic_serializer__.to_json(answer), 200, HEADERS
+        kind = b"application/json"
+        if type(answer) is Problem:
+            status, kind = answer.status, b"application/problem+json"
+            allowed = [(b"allow", ", ".join(self._methods).encode())] if status == 405 else []
+            headers = [*headers, *allowed, *PROBLEM_HEADERS.get(status, ())]
+        headers = [(b"content-type", kind), (b"content-length", b"%d" % len(body)), *headers]
+        await send({"type": "http.response.start", "status": status, "headers": headers})
+        return await send({"type": "http.response.body", "body": body})
+
+    async def _answer(self, scope: Scope, receive: Receive) -> BaseModel:
+        operation, headers = self._methods.get(scope["method"]), dict(scope["headers"])
+        if operation is None:
+            code = "method_not_allowed" if self._methods else "not_found"
+            raise Refusal(code, f"there is no {scope['method']} {scope['path']}")
+        caller = await self._gateway.authenticate(bearer(headers))
+        body = operation.body and strict_json.validate(operation.body, strict_json.loads(await _read(receive) or b"{}"))
+        call = Call(caller, body, parse_query(operation.query, scope["query_string"]))
+        if action := scope["path_params"].get("id"):
+            call.action = checked_id(action)
+        if command_id := headers.get(b"command-id"):
+            call.command_id = checked_command_id(command_id.decode("latin-1"))
+        if operation.run is actions.propose and call.query.cancel_on_disconnect:
+            return await self._unless_dropped(call, receive)
+        return await operation.run(self._gateway, call)
+
+    async def _unless_dropped(self, call: Call[Any, Any], receive: Receive) -> BaseModel:
+        proposing, dropped = (
+            asyncio.ensure_future(actions.propose(self._gateway, call)),
+            asyncio.ensure_future(receive()),
+        )
+        try:
+            await asyncio.wait([proposing, dropped], return_when=asyncio.FIRST_COMPLETED)
+            if not proposing.done():
+                await self._gateway.order_quietly(
+                    call.caller, CancelAction(on_disconnect=True), actions.subject_of(call)
+                )
+            return await proposing
+        finally:
+            dropped.cancel()
+
+
+def bearer(headers: dict[bytes, bytes]) -> str:
+    scheme, _, token = headers.get(b"authorization", b"").decode("latin-1").partition(" ")
+    return token.strip() if scheme.lower() == "bearer" else ""
+
+
+def checked_id(action: str) -> str:
+    if not ACTION_ID.fullmatch(action):
+        raise Refusal("not_found", f"{action[:80]!r} is not an action's id; to find one by its key, search with ?key=")
+    return action
+
+
+def checked_command_id(text: str) -> str:
+    if len(text) > MAX_COMMAND_ID_LENGTH or not (text.isascii() and text.isprintable()):
+        raise Refusal("invalid", f"Command-Id: use at most {MAX_COMMAND_ID_LENGTH} printable ASCII characters")
+    return text
+
+
+@lru_cache(maxsize=256)
+def parse_query(model: type[BaseModel], text: bytes) -> Any:
+    """A parameter that is left empty is not given."""
+    return strict_json.validate(model, dict(parse_qsl(text.decode("latin-1"))))
+
+
+async def _read(receive: Receive) -> bytes:
+    body, more = b"", True
+    while more:
+        message = await receive()
+        if message["type"] != "http.request":
+            raise Refusal("malformed", "the connection closed before the body's end")
+        body, more = body + message.get("body", b""), message.get("more_body", False)
+        if len(body) > MAX_COMMAND_BYTES:
+            raise Refusal("too_large", f"the body is larger than {MAX_COMMAND_BYTES} bytes")
+    return body

@@ -1,0 +1,70 @@
+"""The API as one table. Routes, their parsing and the OpenAPI document all come from it."""
+
+from collections.abc import Awaitable, Callable
+from http import HTTPStatus
+from types import NoneType
+from typing import Any, get_args, get_type_hints
+
+from pydantic import BaseModel
+
+from counterfoil.gateway import actions, authority, runs
+from counterfoil.gateway.gateway import Call, Gateway
+from counterfoil.log.port import LogUnavailable
+from counterfoil_events.refusals import Refusal
+from counterfoil_events.views import Problem
+
+
+class Operation:
+    """Its function's annotations give the models of its body, its query and its answer."""
+
+    def __init__(self, route: str, run: Callable[[Gateway, Call[Any, Any]], Awaitable[BaseModel]]) -> None:
+        self.route, self.run = route, run
+        self.method, self.path = route.split()
+        self.name = f"{run.__module__.rpartition('.')[2]}.{run.__name__}"
+        hints = get_type_hints(run)
+        body, query = get_args(hints["call"])
+        self.body: type[BaseModel] | None = None if body is NoneType else body
+        self.query: type[BaseModel] = query
+        self.answer: type[BaseModel] = hints["return"]
+
+
+OPERATIONS = [
+    Operation("POST /v1/actions", actions.propose),
+    Operation("GET /v1/actions", actions.search),
+    Operation("GET /v1/actions/{id}", actions.get),
+    Operation("GET /v1/actions/{id}/evidence", actions.evidence),
+    Operation("POST /v1/actions/{id}/approve", actions.approve),
+    Operation("POST /v1/actions/{id}/reject", actions.reject),
+    Operation("POST /v1/actions/{id}/cancel", actions.cancel),
+    Operation("POST /v1/actions/{id}/reconcile", actions.reconcile),
+    Operation("POST /v1/actions/{id}/release", actions.release),
+    Operation("POST /v1/actions/{id}/undo", actions.undo),
+    Operation("POST /v1/cancellations", actions.cancel_key),
+    Operation("GET /v1/run", runs.get),
+    Operation("POST /v1/run/undo", runs.undo),
+    Operation("GET /v1/me", authority.me),
+    Operation("GET /v1/actors", authority.actors),
+    Operation("POST /v1/actors", authority.add_actor),
+    Operation("POST /v1/tokens", authority.replace_token),
+    Operation("POST /v1/token-withdrawals", authority.withdraw_token),
+    Operation("POST /v1/grants", authority.grant),
+    Operation("POST /v1/delegations", authority.delegate),
+    Operation("POST /v1/revocations", authority.revoke),
+    Operation("GET /v1/policy", authority.policy),
+    Operation("POST /v1/policy", authority.apply_policy),
+    Operation("POST /v1/resumptions", authority.resume),
+]
+
+
+def problem(error: Refusal | LogUnavailable) -> Problem:
+    refusal = error if isinstance(error, Refusal) else Refusal("unavailable", "the log cannot be reached")
+    action = refusal.facts.get("action")
+    return Problem(
+        title=HTTPStatus(refusal.status).phrase,
+        status=refusal.status,
+        code=refusal.code,
+        detail=refusal.detail,
+        remedy=refusal.remedy,
+        advice=action.advice if action else refusal.advice,
+        action=action,
+    )

@@ -1,0 +1,95 @@
+"""A projector as a FastStream application. Its position is in its tables, so it needs no consumer group."""
+
+import asyncio
+import logging
+from collections import defaultdict
+from itertools import groupby
+from operator import attrgetter
+from zlib import crc32
+
+from aiokafka import ConsumerRecord, TopicPartition
+from faststream import FastStream
+from faststream.kafka import TopicPartition as Declared
+
+from counterfoil.log.kafka import Cluster, Message, Producer, as_records
+from counterfoil.log.port import LogUnavailable
+from counterfoil.log.subscriber import broker_for, running, subscribe
+from counterfoil.projector.projector import PAUSE_SECONDS, Projector, Publish
+from counterfoil_projections.outcomes import Notice
+from counterfoil_projections.tables import Overtaken
+
+logger = logging.getLogger("counterfoil")
+MAX_RECORDS = 8000
+NOTICES_PER_BATCH = 400  # each is at most a few kilobytes
+CLOUD_EVENT = [("content-type", b"application/cloudevents+json")]
+
+
+def publisher(cluster: Cluster, producer: Producer, ledger: str, partitions: int) -> Publish:
+    """One action's outcomes go to one partition, in order."""
+
+    async def send(partition: int, messages: list[Message]) -> None:
+        for start in range(0, len(messages), NOTICES_PER_BATCH):
+            await producer.send(cluster.topic("outcomes"), partition, messages[start : start + NOTICES_PER_BATCH])
+
+    async def publish(notices: list[Notice]) -> None:
+        by_partition = defaultdict[int, list[Message]](list)
+        for notice in notices:
+            key = notice.subject.encode()
+            by_partition[crc32(key) % partitions].append((key, notice.encode(ledger), CLOUD_EVENT))
+        for result in await asyncio.gather(*map(send, by_partition, by_partition.values()), return_exceptions=True):
+            if result:
+                raise result
+
+    return publish
+
+
+class ProjectorApp:
+    def __init__(self, cluster: Cluster, projector: Projector) -> None:
+        self._projector, self._topic = projector, cluster.topic("events")
+        self._turn = asyncio.Lock()
+        self._failure: Exception | None = None
+        self._seeks = 0
+        self.placed = False
+        """The consumer stands where the tables do."""
+        broker = broker_for(cluster)
+        partitions = [Declared(self._topic, number) for number in projector.partitions]
+        self._subscriber = subscribe(
+            broker, self._take, partitions=partitions, batch_timeout_ms=25, max_records=MAX_RECORDS
+        )
+        self.app = FastStream(broker, logger=None)
+
+    async def run(self) -> None:
+        async with running(self.app):
+            while self._failure is None:
+                if not self.placed or self._projector.overtaken:
+                    async with self._turn:
+                        await self._place()
+                await asyncio.sleep(0.5)
+            raise self._failure
+
+    async def _place(self) -> None:
+        self.placed = False
+        try:
+            await self._projector.resume()
+        except LogUnavailable as error:
+            logger.warning("the %s projector is waiting for the log: %s", self._projector.tables.name, error)
+            return
+        for number, reader in self._projector.readers.items():
+            self._subscriber.consumer.seek(TopicPartition(self._topic, number), reader.seen)
+        self.placed, self._seeks = True, self._seeks + 1
+
+    async def _take(self, records: tuple[ConsumerRecord, ...]) -> None:
+        """Records that were fetched before a seek are dropped, and the seek fetches them again."""
+        seeks, placed = self._seeks, self.placed
+        async with self._turn:
+            try:
+                if not (placed and self.placed and seeks == self._seeks):
+                    raise Overtaken
+                grouped = groupby(records, attrgetter("partition"))
+                await self._projector.take({number: as_records(some) for number, some in grouped})
+            except (Overtaken, LogUnavailable):
+                await self._place()
+            except Exception as error:
+                self.placed, self._failure = False, error
+        if len(records) < MAX_RECORDS // 2:
+            await asyncio.sleep(PAUSE_SECONDS)

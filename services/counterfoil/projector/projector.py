@@ -1,0 +1,94 @@
+"""One projector: records in, documents and its position out, on either log."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from contextlib import aclosing
+from typing import Any
+
+from counterfoil.log import seals
+from counterfoil.log.port import Log, LogUnavailable, Record
+from counterfoil_events.ledger_events import LedgerCreated
+from counterfoil_projections.folding import fold
+from counterfoil_projections.outcomes import Notice, notice
+from counterfoil_projections.tables import Overtaken, Position, Tables
+
+logger = logging.getLogger("counterfoil")
+Publish = Callable[[list[Notice]], Awaitable[None]]
+PAUSE_SECONDS = 0.05  # after a batch, so that under load the next one is large
+
+
+class Projector:
+    def __init__(self, tables: Tables[Any], ledger: LedgerCreated, log: Log, publish: Publish | None = None) -> None:
+        self.tables, self._ledger, self._log, self._publish = tables, ledger, log, publish
+        self.partitions = range(1, ledger.partitions)
+        self.readers: dict[int, seals.Reader] = {}
+        self._positions: dict[int, Position] = {}
+
+    @property
+    def overtaken(self) -> bool:
+        return self.tables.positions() != self._positions
+
+    async def resume(self) -> None:
+        """Goes on from what the tables hold, unless that came from another log or from records that are gone."""
+        positions = self.tables.positions()
+        checks = (seals.still_holds(self._log, number, at.offset, at.seal) for number, at in positions.items())
+        if self.tables.ledger() not in (None, self._ledger.ledger) or not all(await asyncio.gather(*checks)):
+            logger.warning("the %s tables do not match the log, so they are built again", self.tables.name)
+            self.tables.clear()
+            positions = {}
+        self._positions = positions
+        self.readers = {n: seals.Reader(self._ledger, n, positions.get(n, Position()).offset) for n in self.partitions}
+
+    async def take(self, records: dict[int, list[Record]]) -> None:
+        """Outcomes are published before the position moves, so none is missed. After any error, `resume`."""
+        was, now, values = self._positions, dict(self._positions), []
+        for number, some in records.items():
+            reader, position = self.readers[number], was.get(number, Position())
+            if some and some[0][0] < reader.seen:
+                raise Overtaken
+            for batch in reader.feed(some):
+                values += batch.values
+                position = Position(batch.end, batch.seal.decode())
+            now[number] = position._replace(seen=reader.seen)
+        changed: dict[str, Any] = {}
+        notices = []
+        for event, document in fold(self.tables, values, changed, was):
+            if self._publish and (news := notice(event, document)):
+                notices.append(news)
+        if self._publish and notices:
+            await self._publish(notices)
+        self.tables.save(self._ledger.ledger, changed, was, now)
+        self._positions = now
+
+    async def catch_up(self) -> None:
+        """To the log's present end, whoever else is writing the same tables."""
+        while True:
+            try:
+                if not self.readers or self.overtaken:
+                    await self.resume()
+                for number, reader in self.readers.items():
+                    if reader.seen < (end := await self._log.end(number)):
+                        async with aclosing(self._log.read(number, reader.seen, end)) as chunks:
+                            async for records in chunks:
+                                await self.take({number: records})
+                return
+            except (Overtaken, LogUnavailable) as error:
+                self.readers = {}
+                if isinstance(error, LogUnavailable):
+                    raise
+
+    async def follow(self, grown: asyncio.Event) -> None:
+        """For a log in this process. It also looks each second, in case a rebuild was cut short."""
+        while True:
+            grown.clear()
+            try:
+                await self.catch_up()
+                await asyncio.sleep(PAUSE_SECONDS)
+                await asyncio.wait_for(grown.wait(), 1)
+            except TimeoutError:
+                pass
+            except Exception:
+                logger.exception("the %s projector is stuck; `counterfoil rebuild` may mend it", self.tables.name)
+                self.readers = {}
+                await asyncio.sleep(5)

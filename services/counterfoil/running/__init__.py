@@ -1,0 +1,1 @@
+"""Where the services are put together, started and stopped."""

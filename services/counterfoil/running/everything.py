@@ -1,0 +1,65 @@
+"""`up`, and `serve` for the ledger or the gateway."""
+
+import asyncio
+import socket
+from contextlib import nullcontext
+
+from counterfoil.folder import Folder
+from counterfoil.log.kafka import Cluster
+from counterfoil.running.children import supervise
+from counterfoil.running.node import Node
+from counterfoil.running.opening import Opened, opened
+from counterfoil.running.policy_file import PolicyFile, must_have_variables
+from counterfoil.running.process import Process
+from counterfoil.running.projecting import follow_embedded
+from counterfoil_projections.folding import PROJECTORS
+
+
+async def up(
+    process: Process,
+    folder: Folder,
+    cluster: Cluster | None,
+    listener: socket.socket,
+    partitions: int,
+    file: PolicyFile | None,
+) -> None:
+    async with opened(folder, cluster, create_with=partitions) as place:
+        keeper = await place.keeper()
+        if file:
+            await file.apply(keeper, folder)
+        must_have_variables(keeper.state.policy)
+        node = Node(process, place, keeper, ledger=True, gateway=True)
+        if cluster:
+            options = ["--data", str(folder.path), "--kafka", cluster.servers, "--prefix", cluster.prefix]
+            projectors = [supervise(name, options) for name in PROJECTORS]
+        else:
+            projectors = [follow_embedded(name, place) for name in PROJECTORS]
+        await node.run(listener, *projectors, _announce(node, place, listener))
+
+
+async def alone(
+    process: Process, role: str, folder: Folder, cluster: Cluster, listener: socket.socket | None, partitions: int
+) -> None:
+    is_ledger = role == "ledger"
+    with folder.locked() if is_ledger else nullcontext():
+        async with opened(folder, cluster, create_with=partitions if is_ledger else None, wait=True) as place:
+            keeper = await place.keeper()
+            if is_ledger:
+                must_have_variables(keeper.state.policy)
+            await Node(process, place, keeper, ledger=is_ledger, gateway=not is_ledger).run(listener)
+
+
+async def _announce(node: Node, place: Opened, listener: socket.socket) -> None:
+    """The folder has its `url` only while this ledger runs, so the admin's token goes to no later user of the port."""
+    while not node.is_ready():
+        await asyncio.sleep(0.01)
+    host, port = listener.getsockname()[:2]
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
+    place.folder.write("url", url)
+    log = f"Kafka at {place.cluster.servers}" if place.cluster else "an embedded file"
+    print(f"Counterfoil is ready at {url}\n  log    {log}\n  admin  {place.folder.path / 'admin.token'}", flush=True)
+    try:
+        await asyncio.Future()
+    finally:
+        (place.folder.path / "url").unlink(missing_ok=True)

@@ -1,0 +1,102 @@
+"""Puts together a process that runs the ledger, the gateway or both, and stops it in good order."""
+
+import asyncio
+import logging
+import os
+import secrets
+import socket
+from collections.abc import Coroutine
+from contextlib import AsyncExitStack
+from hashlib import sha256
+from typing import Any
+
+from starlette.routing import Router as Routes
+
+from counterfoil.dispatcher.dispatcher import Dispatcher
+from counterfoil.dispatcher.transport import SendOnceTransport
+from counterfoil.gateway.gateway import Gateway
+from counterfoil.gateway.http import application
+from counterfoil.gateway.layers import Layers
+from counterfoil.health import health_routes
+from counterfoil.ledger.cache import Cache
+from counterfoil.ledger.intake import Intake
+from counterfoil.ledger.keeper import Keeper
+from counterfoil.ledger.post import KafkaPost
+from counterfoil.ledger.router import Router
+from counterfoil.ledger.service import Ledger
+from counterfoil.ledger.site import Site
+from counterfoil.running.opening import Opened
+from counterfoil.running.process import Process, Server, beside
+from counterfoil_events.commands import AddActor
+from counterfoil_events.policy import ADMIN
+from counterfoil_events.values import ActorKind
+from counterfoil_projections.folding import PROJECTORS, open_tables
+
+logger = logging.getLogger("counterfoil")
+
+
+class Node:
+    def __init__(self, process: Process, place: Opened, keeper: Keeper, *, ledger: bool, gateway: bool) -> None:
+        self._process, self._place, self._keeper, self._has_gateway = process, place, keeper, gateway
+        name, folder, cluster = secrets.token_hex(6), place.folder, place.cluster
+        self._post = KafkaPost(name, cluster, keeper) if cluster else None
+        self._router = Router(name, keeper, self._post)
+        self._ledger: Ledger | None = None
+        self._intake: Intake | None = None
+        if ledger:
+            dispatcher = Dispatcher(SendOnceTransport(), os.environ, keeper.clock)
+            site = Site(name, keeper, dispatcher, lambda number: Cache(folder.cache(number), place.ledger.ledger))
+            self._ledger = Ledger(site, self._router)
+            if cluster and self._post:
+                member = sha256(f"{socket.gethostname()} {folder.path}".encode()).hexdigest()[:16]
+                self._intake = Intake(cluster, self._ledger, self._router, self._post, member)
+            else:
+                self._ledger.assign(self._router.numbers)
+
+    def is_ready(self) -> bool:
+        joined = self._intake is None or self._intake.joined
+        return joined and (self._ledger is None or self._ledger.ready) and not self._process.stopping.is_set()
+
+    async def run(self, listener: socket.socket | None, *jobs: Coroutine[Any, Any, None]) -> None:
+        """`jobs` run beside it until it has stopped."""
+        async with AsyncExitStack() as stack:
+            if self._post:
+                stack.push_async_callback(self._post.close)
+            if self._ledger:
+                await self._admit_an_admin()
+                stack.push_async_callback(self._ledger.dispatcher.close)
+                jobs += (self._ledger.run(),)
+            await stack.enter_async_context(beside(self._keeper.follow(), *jobs))
+            if listener:
+                await stack.enter_async_context(Server(self._application()).serving(listener))
+            async with beside(*([self._intake.run()] if self._intake else [])):
+                await self._process.until_stopped()
+                if self._ledger and self._has_gateway:
+                    # Its callers wait here for their calls, so it keeps its partitions until those have ended.
+                    self._ledger.stop_claiming()
+                    await self._drain(self._ledger)
+                self._router.closing = True
+                if self._ledger:
+                    await self._ledger.revoke()
+            if self._ledger:
+                await self._drain(self._ledger)
+
+    def _application(self) -> Any:
+        if not self._has_gateway:
+            return Routes(health_routes(self.is_ready))
+        place = self._place
+        tables = {name: open_tables(name, place.folder.tables(name)) for name in PROJECTORS}
+        return application(Gateway(self._router, Layers(tables, place.log, place.ledger.partitions)), self.is_ready)
+
+    async def _admit_an_admin(self) -> None:
+        keeper = self._keeper
+        if not keeper.state.actors:
+            await keeper.change(AddActor(name=ADMIN, kind=ActorKind.PERSON, roles=(ADMIN,)), None, "first admin")
+        if serial := keeper.state.actors[ADMIN].token_serial:
+            self._place.folder.write("admin.token", keeper.keys.token(ADMIN, serial))
+
+    async def _drain(self, ledger: Ledger) -> None:
+        await asyncio.sleep(0.1)  # a claim that is being appended becomes a call
+        if calls := ledger.dispatcher.calls_in_flight:
+            logger.info("waiting for %d calls in flight; a second signal stops now, and leaves them unknown", calls)
+        await ledger.dispatcher.drain()

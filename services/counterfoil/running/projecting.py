@@ -1,0 +1,49 @@
+"""Puts a projector together: to run alone, beside the ledger, or once for a rebuild."""
+
+import asyncio
+import socket
+from collections.abc import Iterable
+from contextlib import AsyncExitStack
+
+from starlette.routing import Router
+
+from counterfoil.folder import Folder
+from counterfoil.health import health_routes
+from counterfoil.log.embedded import EmbeddedLog
+from counterfoil.log.kafka import Cluster, KafkaLog
+from counterfoil.projector.kafka import ProjectorApp, publisher
+from counterfoil.projector.projector import Projector
+from counterfoil.running.opening import Opened, opened
+from counterfoil.running.process import Process, Server, beside
+from counterfoil_projections.folding import open_tables
+
+
+def _projector(name: str, place: Opened) -> Projector:
+    log, publish = place.log, None
+    if name == "outcomes" and isinstance(log, KafkaLog):
+        publish = publisher(log.cluster, log.producer, place.ledger.ledger, place.outcome_partitions)
+    return Projector(open_tables(name, place.folder.tables(name)), place.ledger, log, publish)
+
+
+async def follow_embedded(name: str, place: Opened) -> None:
+    assert isinstance(place.log, EmbeddedLog)
+    place.log.followers.append(grown := asyncio.Event())
+    await _projector(name, place).follow(grown)
+
+
+async def serve(process: Process, name: str, folder: Folder, cluster: Cluster, listener: socket.socket | None) -> None:
+    async with opened(folder, cluster, wait=True) as place, AsyncExitStack() as stack:
+        app = ProjectorApp(cluster, _projector(name, place))
+        if listener:
+            await stack.enter_async_context(Server(Router(health_routes(lambda: app.placed))).serving(listener))
+        async with beside(app.run()):
+            await process.until_stopped()
+
+
+async def rebuild(names: Iterable[str], folder: Folder, cluster: Cluster | None) -> None:
+    """The projectors may be running: each notices that its position moved, and goes on from there."""
+    async with opened(folder, cluster) as place:
+        for name in names:
+            projector = _projector(name, place)
+            projector.tables.clear()
+            await projector.catch_up()

@@ -37,7 +37,8 @@ def test_a_script_approves_only_the_digest_that_it_gives(cli, scene):
 def test_a_later_decision_is_told_the_first(cli, scene):
     waiting = scene.agent.propose(scene.email("email"))
     cli("reject", waiting.id, "--reason", "wrong customer", by=scene.lead)
-    assert cli("approve", waiting.id, by=scene.lead, exits=3).stderr.startswith("already_decided: wrong customer")
+    told = cli("approve", waiting.id, by=scene.lead, exits=3).stderr
+    assert told.startswith(f"already_decided: {scene.lead.name} rejected it (wrong customer)")
 
 
 def test_a_yes_does_not_cover_a_change_made_while_the_question_stood(shop, command, home, tmp_path):

@@ -52,7 +52,7 @@ def test_c20_a_start_with_the_wrong_log_secret_folder_or_policy_is_refused(own_s
     assert "policy apply" in refusal_to_start(ledger)
     ledger.config.write_text(applied)
 
-    for name, word in ("secret", "secret"), ("ledger.json", "ledger"):
+    for name, word in ("secret", "secret"), ("ledger.json", "belongs to"):
         own = (ledger.data / name).read_bytes()
         shutil.copy(embedded_ledger.data / name, ledger.data)
         assert word in refusal_to_start(ledger)

@@ -16,14 +16,16 @@ from counterfoil_events.values import ActionClass, ActorKind, Outcome, RevokeWin
 
 def undo(step: Step, original: Action, actor: Actor, command: UndoAction) -> Action:
     name = original.proposal.tool
-    if original.phase is Phase.NEW or not step.authority.role_with(actor.grants, "undoes", name):
+    may_undo = original.phase is not Phase.NEW and step.authority.role_with(actor.grants, "undoes", name)
+    if not may_undo:
         access.must_see(step.authority, actor, original)
-        raise Refusal("forbidden", f"no role of {actor.name} undoes {name}")
     if original.outcome is not Outcome.EXECUTED:
         raise Refusal("not_executed", f"the outcome of this action is {original.outcome or 'null'}")
     tool = step.frozen_tool(original)
     if tool is None or tool.compensation is None:
         raise Refusal("cannot_undo", f"{name} had no compensation when this action ran")
+    if not may_undo:
+        raise Refusal("forbidden", f"no role of {actor.name} undoes {name}")
 
     action = step.facts.action(identity.compensation_id(original.id))
     proposal = Proposal(

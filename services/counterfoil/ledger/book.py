@@ -31,7 +31,7 @@ class Book:
         )
         self.standing = cache.standing
         self.end: int = cache.end
-        self.offset = self.end
+        self.offset: int = cache.end
         """Where the next event will land, and where the last committed batch ends."""
         self.command: str | None = None
         """Goes on the next event."""

@@ -79,6 +79,8 @@ class PartitionTaken(PartitionEvent):
 
     type = "partition.taken"
     owner: str
+    void_records: int = 0
+    """How many records lie between the last batch that counts and this one: a rival's, or a forger's."""
 
 
 class PartitionLeft(PartitionEvent):

@@ -13,6 +13,9 @@ from eventsourcing.sqlite import SQLiteAggregateRecorder, SQLiteConnection, SQLi
 
 from counterfoil.errors import SetupError
 
+# Only its owner opens it, so a look-up takes no lock. A crash may lose its tail, which the log still has.
+PRAGMAS = ("locking_mode=EXCLUSIVE", "journal_mode=WAL", "synchronous=NORMAL", "wal_autocheckpoint=8000")
+
 
 class Standing(NamedTuple):
     """What a partition's own events add up to."""
@@ -50,7 +53,8 @@ class Cache(SQLiteAggregateRecorder):
         try:
             self._db = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
             self._db.row_factory = sqlite3.Row
-            self._db.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; PRAGMA wal_autocheckpoint=8000")
+            for setting in PRAGMAS:
+                self._db.execute(f"PRAGMA {setting}")
         except sqlite3.Error as error:
             raise SetupError(f"{path} is damaged ({error}). It is only a cache: delete it, and start again.") from None
         datastore = SQLiteDatastore("", originator_id_type="text")

@@ -119,7 +119,7 @@ class Partition:
         """Once this lands, every earlier owner's next batch is void. The authority is read after the partition."""
         site, offset = self._site, book.offset
         await site.authority.catch_up()
-        book.note(ev.PartitionTaken, site.clock.now(), owner=site.name)
+        book.note(ev.PartitionTaken, site.clock.now(), owner=site.name, void_records=offset - book.end)
         lost = self._cache.marked("lost")
         if book.standing.revision > site.authority.state.revision:
             lost = f"it had applied revision {book.standing.revision}, which the authority no longer has"

@@ -1,7 +1,6 @@
 """A FastStream batch subscriber that is handed Kafka's records as they are."""
 
 import asyncio
-import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from typing import Any
@@ -22,7 +21,7 @@ def broker_for(cluster: Cluster) -> KafkaBroker:
     return KafkaBroker(
         **cluster.options,
         allow_auto_create_topics=False,
-        logger=logging.getLogger("faststream"),
+        logger=None,
         apply_types=False,
         graceful_timeout=1,
     )

@@ -14,12 +14,12 @@ from faststream.kafka import TopicPartition as Declared
 from counterfoil.log.kafka import Cluster, Message, Producer, as_records
 from counterfoil.log.port import LogUnavailable
 from counterfoil.log.subscriber import broker_for, running, subscribe
-from counterfoil.projector.projector import PAUSE_SECONDS, Projector, Publish
+from counterfoil.projector.projector import Projector, Publish
 from counterfoil_projections.outcomes import Notice
 from counterfoil_projections.tables import Overtaken
 
 logger = logging.getLogger("counterfoil")
-MAX_RECORDS = 8000
+FETCH_BYTES = 4 * 2**20
 NOTICES_PER_BATCH = 400  # each is at most a few kilobytes
 CLOUD_EVENT = [("content-type", b"application/cloudevents+json")]
 
@@ -54,7 +54,7 @@ class ProjectorApp:
         broker = broker_for(cluster)
         partitions = [Declared(self._topic, number) for number in projector.partitions]
         self._subscriber = subscribe(
-            broker, self._take, partitions=partitions, batch_timeout_ms=25, max_records=MAX_RECORDS
+            broker, self._take, partitions=partitions, batch_timeout_ms=25, max_partition_fetch_bytes=FETCH_BYTES
         )
         self.app = FastStream(broker, logger=None)
 
@@ -80,7 +80,8 @@ class ProjectorApp:
 
     async def _take(self, records: tuple[ConsumerRecord, ...]) -> None:
         """Records that were fetched before a seek are dropped, and the seek fetches them again."""
-        seeks, placed = self._seeks, self.placed
+        seeks, placed, consumer = self._seeks, self.placed, self._subscriber.consumer
+        consumer.pause(*consumer.assignment())  # or it would fetch a few records now, and the rest a pause later
         async with self._turn:
             try:
                 if not (placed and self.placed and seeks == self._seeks):
@@ -91,5 +92,6 @@ class ProjectorApp:
                 await self._place()
             except Exception as error:
                 self.placed, self._failure = False, error
-        if len(records) < MAX_RECORDS // 2:
-            await asyncio.sleep(PAUSE_SECONDS)
+        if consumer.highwater(TopicPartition(self._topic, records[-1].partition)) == records[-1].offset + 1:
+            await self._projector.pause()
+        consumer.resume(*consumer.assignment())

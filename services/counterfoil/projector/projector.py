@@ -15,7 +15,8 @@ from counterfoil_projections.tables import Overtaken, Position, Tables
 
 logger = logging.getLogger("counterfoil")
 Publish = Callable[[list[Notice]], Awaitable[None]]
-PAUSE_SECONDS = 0.05  # after a batch, so that under load the next one is large
+MIN_PAUSE_SECONDS, MAX_PAUSE_SECONDS = 0.005, 0.3
+BUSY_RECORDS_PER_SECOND = 100
 
 
 class Projector:
@@ -24,6 +25,7 @@ class Projector:
         self.partitions = range(1, ledger.partitions)
         self.readers: dict[int, seals.Reader] = {}
         self._positions: dict[int, Position] = {}
+        self._taken, self._pause, self._paused_until = 0, MIN_PAUSE_SECONDS, 0.0
 
     @property
     def overtaken(self) -> bool:
@@ -60,6 +62,15 @@ class Projector:
             await self._publish(notices)
         self.tables.save(self._ledger.ledger, changed, was, now)
         self._positions = now
+        self._taken += len(values)
+
+    async def pause(self) -> None:
+        """A batch costs nearly as much as a hundred records, so the pause grows while work keeps coming."""
+        loop = asyncio.get_running_loop()
+        busy = self._taken > BUSY_RECORDS_PER_SECOND * (loop.time() - self._paused_until + self._pause)
+        self._taken, self._pause = 0, min(2 * self._pause, MAX_PAUSE_SECONDS) if busy else MIN_PAUSE_SECONDS
+        await asyncio.sleep(self._pause)
+        self._paused_until = loop.time()
 
     async def catch_up(self) -> None:
         """To the log's present end, whoever else is writing the same tables."""
@@ -84,7 +95,7 @@ class Projector:
             grown.clear()
             try:
                 await self.catch_up()
-                await asyncio.sleep(PAUSE_SECONDS)
+                await self.pause()
                 await asyncio.wait_for(grown.wait(), 1)
             except TimeoutError:
                 pass

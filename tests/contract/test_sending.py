@@ -1,0 +1,97 @@
+"""One claim is one request, whatever the target does with the connection. The target does the counting."""
+
+import socket
+import struct
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from threading import Thread
+
+import pytest
+
+from counterfoil.demo.actor import Actor
+from counterfoil.demo.process import LedgerProcess
+from counterfoil_events.identity import action_id
+from tests.support.programs import free_port
+
+OK = b'HTTP/1.1 200 OK\r\ncontent-length: 22\r\n\r\n{"status": "executed"}'
+REDIRECT = b"HTTP/1.1 %d Moved\r\nlocation: /ok\r\ncontent-length: 0\r\n\r\n"
+TROUBLE = {
+    "cut": b"",
+    "reset": b"",
+    "cut-in-the-body": OK[:-5],
+    "not-http": b"220 ready\r\n\r\n",
+    "busy": b"HTTP/1.1 503 Busy\r\nretry-after: 0\r\ncontent-length: 0\r\n\r\n",
+} | {f"redirect-{code}": REDIRECT % code for code in (302, 307, 308)}
+POLICY = """
+[roles.caller]
+tools = ["GET", "POST", "closed"]
+[tools.closed]
+class = "read"
+call = "GET http://127.0.0.1:CLOSED/"
+"""
+TOOL = """
+[tools.METHOD]
+class = "idempotent"
+dedupe_window = "1h"
+call = "METHOD http://127.0.0.1:PORT/{payload.path}"
+status = "GET http://127.0.0.1:PORT/{payload.path}"
+headers = { Action = "{id}" }
+reconcile_after = []
+"""
+
+
+class Target(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+
+    def do_GET(self):
+        self.rfile.read(int(self.headers.get("content-length", 0)))
+        self.server.received.append((self.headers["action"], self.command, self.path))
+        self.wfile.write(TROUBLE.get(self.path[1:], OK))
+        self.close_connection = self.path != "/ok"
+        if self.path == "/reset":
+            self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            self.rfile.close()
+            self.connection.close()
+
+    do_POST = do_GET
+
+
+@pytest.fixture(scope="module")
+def target():
+    with ThreadingHTTPServer(("127.0.0.1", 0), Target) as server:
+        server.received = []
+        Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture(scope="module")
+def agent(target, tmp_path_factory):
+    tools = "".join(TOOL.replace("METHOD", method) for method in ("GET", "POST"))
+    policy = POLICY.replace("CLOSED", str(free_port())) + tools.replace("PORT", str(target.server_port))
+    with LedgerProcess(tmp_path_factory.mktemp("sending"), policy, port=free_port()) as ledger:
+        admin = Actor(ledger.http, "admin", ledger.admin_token)
+        yield Actor(ledger.http, **admin.post("/v1/actors", {"name": "agent", "roles": ["caller"]}))
+
+
+pytestmark = pytest.mark.xdist_group("sending")
+
+
+@pytest.mark.parametrize("method", ["GET", "POST"])
+@pytest.mark.parametrize("trouble", TROUBLE)
+def test_a_call_and_a_query_each_arrive_once_and_prove_nothing(agent, target, method, trouble):
+    """A good call goes first, because it is on a kept connection that clients repeat a request."""
+
+    def received():
+        return [request for action, *request in target.received if action == action_id("agent", key)]
+
+    key = f"{method} {trouble}"
+    assert agent.propose({"key": f"before {key}", "tool": method, "payload": {"path": "ok"}}).outcome == "executed"
+    action = agent.propose({"key": key, "tool": method, "payload": {"path": trouble}})
+    assert (action.outcome, received()) == ("unknown", [[method, f"/{trouble}"]])
+    assert agent.do("reconcile", action.id).outcome == "unknown"
+    assert received()[1:] == [["GET", f"/{trouble}"]]
+
+
+def test_a_connection_that_was_never_made_proves_that_nothing_ran(agent):
+    action = agent.propose({"key": "closed", "tool": "closed"})
+    assert (action.status, action.outcome) == ("released", "not_executed")

@@ -1,0 +1,124 @@
+"""The class decides the route, and an approval binds what was shown."""
+
+import pytest
+
+from counterfoil_events import commands as cmd
+from counterfoil_events.identity import action_id
+from tests.rules.world import POLICY, refused
+
+SEEN = [{"record": "a", "version": 1}]
+
+
+@pytest.mark.parametrize("tool", ["look", "put", "pay"])
+def test_it_runs_alone(world, tool):
+    action = world.propose(tool)
+    assert (action.phase, action.approver, len(world.sent(action))) == ("in_flight", None, 1)
+
+
+@pytest.mark.parametrize(
+    ("tool", "more", "why"),
+    [
+        ("edit", {"preconditions": [{"record": "a"}]}, "reversible"),
+        ("untested_edit", {"preconditions": SEEN}, "reversible"),
+        ("pay", {"payload": {"amount": 51}}, "compensable"),
+        ("pay", {"payload": {"amount": "20"}}, "compensable"),
+        ("pay", {"payload": {"sum": 20}}, "compensable"),
+        ("pay", {"preconditions": SEEN}, "precondition_unchecked"),
+        ("mail", {}, "irreversible"),
+        ("look", {"classification": "irreversible"}, "irreversible"),
+    ],
+)
+def test_it_waits_for_a_person(world, tool, more, why):
+    action = world.propose(tool, **more)
+    assert (action.phase, action.code, world.effects) == ("pending", why, [])
+
+
+@pytest.mark.parametrize(
+    ("reading", "code", "calls"),
+    [
+        ({"versions": [1]}, None, 1),
+        ({"versions": [2]}, "precondition_failed", 0),
+        ({"versions": [None]}, "precondition_unanswerable", 0),
+        ({"error": "no answer"}, "precondition_unanswerable", 0),
+    ],
+)
+def test_a_reversible_action_runs_alone_only_on_the_live_version(world, reading, code, calls):
+    action = world.propose("edit", preconditions=SEEN)
+    assert not world.sent(action)
+    world.read(action, **reading)
+    assert (action.code, len(world.sent(action))) == (code, calls)
+
+
+def test_a_proposal_cannot_lower_the_class(world):
+    action = world.propose("mail", classification="read")
+    assert (action.phase, action.code, world.effects) == ("refused", "class_lowered", [])
+
+
+def test_a_pending_action_expires_after_three_days_and_may_be_proposed_again(world):
+    action = world.propose("mail")
+    shown = action.digest
+    world.wait("2d 23h")
+    assert action.phase == "pending"
+    world.wait("1h")
+    with refused("already_decided", "expired"):
+        world.approve(action)
+    world.propose("mail")
+    with refused("digest_mismatch"):
+        world.approve(action, digest=shown)
+    assert (action.phase, action.attempt, world.effects) == ("pending", 2, [])
+
+
+def test_an_approval_expires_after_an_hour_without_a_claim(world):
+    world.queueing = True
+    action = world.approve(world.propose("mail"))
+    world.queueing = False
+    world.wait("1h")
+    assert (action.phase, action.code, world.effects) == ("expired", "approval_expired", [])
+
+
+@pytest.mark.parametrize(
+    ("change", "why"),
+    [
+        (cmd.ApplyPolicy(toml=POLICY + 'timeout = "1s"'), "policy_changed"),
+        (cmd.Revoke(actor="lead", role="judge"), "approver_revoked"),
+    ],
+)
+def test_an_unclaimed_approval_goes_back_to_pending(world, change, why):
+    world.queueing = True
+    action = world.approve(world.propose("mail"))
+    world.queueing = False
+    world.administer(change)
+    assert (action.phase, action.code, world.effects) == ("pending", why, [])
+
+
+def test_a_person_never_approves_their_own_proposal(world):
+    with refused("own_action"):
+        world.approve(world.propose("mail", by="lead"), by="lead")
+
+
+def test_the_principal_may_approve_unless_the_tool_needs_a_second_person(world):
+    world.administer(cmd.Delegate(person="owner", agent="agent"))
+    assert world.sent(world.approve(world.propose("mail", on_behalf_of="owner"), by="owner"))
+    wire = world.propose("wire", key="second", on_behalf_of="owner")
+    with refused("own_action", "second person"):
+        world.approve(wire, by="owner")
+    assert world.sent(world.approve(wire, by="lead"))
+
+
+def test_a_revoked_delegate_cannot_supersede_what_the_person_proposed(world):
+    world.administer(cmd.Delegate(person="owner", agent="agent"))
+    world.reply(world.propose("pay", on_behalf_of="owner"), "not_executed")
+    world.administer(cmd.Revoke(actor="owner", delegate="agent"))
+    theirs = world.propose("mail", key="theirs", by="owner")
+    with refused("not_delegated"):
+        world.propose("pay", on_behalf_of="owner", supersedes="theirs")
+    assert theirs.phase == "pending"
+
+
+def test_a_delegate_cannot_reach_by_its_key_an_action_that_it_may_not_see(world):
+    world.administer(cmd.Delegate(person="owner", agent="agent"))
+    theirs = world.propose("mail", key="theirs", by="owner")
+    with refused("not_found"):
+        world.order(cmd.InspectAction(), theirs.id, "agent")
+    with refused("not_found"):
+        world.order(cmd.CancelKey(key="theirs", on_behalf_of="owner"), action_id("owner", "theirs"), "agent")

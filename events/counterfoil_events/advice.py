@@ -14,6 +14,8 @@ def advice(action: Action) -> str:
         return f"Stop: this was executed and then {action.revoke_window}, so do not build on it."
     if action.revoke_window in UNDO_OPEN:
         return "Stop: this was executed, and someone has asked to undo it."
+    if action.outcome is Outcome.EXECUTED and action.original:
+        return f"Go on: {action.original.id} is now {'undone' if action.original.restores else 'corrected'}."
     if action.outcome is Outcome.EXECUTED:
         return "Go on: this was executed, so do not do it again."
     if action.disposition and action.outcome is Outcome.UNKNOWN:

@@ -35,6 +35,8 @@ Expression = Annotated[
 
 def evaluate(source: str, names: Json) -> Any:
     """The expression's value, or FAILED."""
+    if source in names:
+        return names[source]  # exactly as it came: CEL would shuffle its keys, and round its largest integers
     program, used = _compile(source)
     try:
         return program.execute({name: names[name] for name in used if name in names})

@@ -1,8 +1,9 @@
 """The policy: roles and tools, as `counterfoil.toml` declares them."""
 
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
+from math import isfinite
 from typing import Self
 
 from pydantic import ValidationError, model_validator
@@ -40,6 +41,11 @@ class Policy(Model):
             self._must_declare(f"tools.{name}.compensation", filter(None, [tool.compensation]))
         return self
 
+    def must_have(self, variables: Mapping[str, str]) -> None:
+        for name, tool in self.tools.items():
+            if missing := sorted(variable for variable in tool.variables if not variables.get(variable)):
+                raise Refusal("variable_unset", f"tools.{name} uses ${{{missing[0]}}}, which is not set")
+
     def _must_declare(self, setting: str, tools: Iterable[str]) -> None:
         for tool in tools:
             if tool not in self.tools:
@@ -48,9 +54,15 @@ class Policy(Model):
                 raise ValueError(f"{setting}: there is no tool {tool}; {fix}")
 
 
+def _finite(text: str) -> float:
+    if not isfinite(value := float(text)):
+        raise Refusal("policy_invalid", f"{text} is not a number that JSON has; write it as a string")
+    return value
+
+
 def parse_policy(data: bytes) -> Policy:
     try:
-        return Policy.model_validate(tomllib.loads(data.decode("utf-8-sig")), by_name=False)
+        return Policy.model_validate(tomllib.loads(data.decode("utf-8-sig"), parse_float=_finite), by_name=False)
     except ValidationError as error:
         raise Refusal("policy_invalid", explain(error, Policy)) from None
     except UnicodeDecodeError:

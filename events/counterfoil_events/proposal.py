@@ -64,6 +64,8 @@ def _shorten(form: Json) -> Json:
         form["compensation"] = compensation.get("actionId")
     form["durableReceipt.operationKey"] = receipt.get("operationKey")
     for long, short in (LONG_NAMES | {"durableReceipt.operationKey": "key"}).items():
-        if (value := form.pop(long, None)) is not None and form.setdefault(short, value) != value:
-            raise ValueError(f"{long}: it disagrees with {short}; give one of them")
+        if (value := form.pop(long, None)) is not None:
+            if form.get(short) not in (None, value):
+                raise ValueError(f"{long}: it disagrees with {short}; give one of them")
+            form[short] = value
     return form

@@ -21,6 +21,7 @@ CODES: dict[str, tuple[int, str]] = {
     "role_unknown": (422, "Declare the role in the policy first."),
     "last_admin": (409, "Make another actor an admin first."),
     "policy_invalid": (422, "Correct the policy and apply it again."),
+    "variable_unset": (422, "Set it where the ledger runs, and start the ledger again."),
     # Proposals.
     "fingerprint_mismatch": (409, "Use a new key for a different operation."),
     "twin_unresolved": (409, "Wait for the first action, or set repeat to ask a person for a second effect."),
@@ -56,6 +57,12 @@ CODES: dict[str, tuple[int, str]] = {
     "layer_behind": (503, "Try again when that projector has caught up."),
 }
 
+PATTERN_HINTS = {
+    r"[\w.@+-]": "use letters, digits and . @ + - _",
+    "[A-Za-z0-9_.-]": "use ASCII letters, digits and . - _",
+    r"\x1f": "must be one line of text, and not empty",
+}
+
 
 class Refusal(Exception):
     """Raised by a rule before it records anything. `facts` go on the record beside the code."""
@@ -78,14 +85,14 @@ def explain(error: ValidationError, model: type[BaseModel]) -> str:
     """Names each wrong field, and for a misspelt one the nearest that exists."""
     problems = []
     for problem in error.errors()[:5]:
-        place = ".".join(str(part) for part in problem["loc"] if part != "[key]")
+        place = ".".join(str(part) for part in problem["loc"] if part not in ("[key]", "int", "str"))
         message = problem["msg"].removeprefix("Value error, ")
         if problem["type"] == "extra_forbidden":
             near = get_close_matches(str(problem["loc"][-1]).lower(), list(_field_names(model)), n=1)
             message = f"no such field; did you mean {near[0]}?" if near else "no such field; remove it"
         elif problem["type"] == "string_pattern_mismatch":
-            is_name = r"\w" in problem["ctx"]["pattern"]
-            message = "use letters, digits and . @ + - _" if is_name else "must be one line of text, and not empty"
+            hints = (hint for piece, hint in PATTERN_HINTS.items() if piece in problem["ctx"]["pattern"])
+            message = next(hints, message)
         problems.append(f"{place}: {message}" if place else message)
     return "; ".join(problems)
 

@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from dataclasses import dataclass
 from decimal import Decimal
+from math import isinf
 from typing import Any, TypeVar
 
 import rfc8785
@@ -32,7 +33,7 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 def _float(text: str) -> float | _Flaw:
     value = float(text)
-    if abs(value) > MAX_INTEGER and Decimal(text) != Decimal(repr(value)):
+    if abs(value) > MAX_INTEGER and (isinf(value) or Decimal(text) != Decimal(repr(value))):
         return _Flaw("would be rounded; send it as a string")
     return value
 

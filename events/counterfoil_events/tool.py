@@ -53,7 +53,7 @@ def _no_fetch(uri: str) -> Any:
 
 Endpoint = Annotated[str, AfterValidator(_endpoint)]
 Query = Annotated[Endpoint, AfterValidator(_query)]
-HeaderName = Annotated[str, StringConstraints(pattern=r"^(?-u:\w)[A-Za-z0-9_.-]*$")]
+HeaderName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.-]*$")]
 YesOrNo = BeforeValidator(lambda value: ("yes" if value else "no") if isinstance(value, bool) else value)
 
 

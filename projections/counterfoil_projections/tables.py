@@ -5,8 +5,9 @@ The SQL is what SQLite and PostgreSQL have in common.
 
 import sqlite3
 import threading
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
@@ -15,6 +16,7 @@ from pydantic import TypeAdapter
 from counterfoil_events.event import Event
 
 IDS_PER_QUERY = 500
+_codec: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 class Fold(Protocol):
@@ -45,7 +47,7 @@ class Tables(Generic[F]):
     indexes: tuple[str, ...] = ()
 
     def __init__(self, path: Path | str, name: str, fold: type[F]) -> None:
-        self.name, self.fold, self._codec = name, fold, TypeAdapter(fold)
+        self.name, self.fold, self._codec = name, fold, _codec(fold)
         self._lock = threading.RLock()
         self._db = sqlite3.connect(path, timeout=30, isolation_level=None, check_same_thread=False)
         # A crash may lose the last writes, but never parts the rows from their position; the log has the rest.
@@ -88,7 +90,8 @@ class Tables(Generic[F]):
             return {action: self.parse(text) for action, text in rows}, self.positions()
 
     def parse(self, text: str) -> F:
-        return self._codec.validate_json(text)
+        document: F = self._codec.validate_json(text)
+        return document
 
     def save(self, ledger: str, documents: dict[str, F], was: dict[int, Position], now: dict[int, Position]) -> None:
         dump = self._codec.serializer.to_json

@@ -97,7 +97,7 @@ class World:
     # What happens to it.
 
     def administer(self, command):
-        event, fields = administer(self.authority, command, None, serial=1)
+        event, fields = administer(self.authority, command, serial=1)
         version = self.authority.revision + 1
         self.authority.evolve(event(subject="authority", sequence=version, time=self.now, **fields))
         self.wait("0s")

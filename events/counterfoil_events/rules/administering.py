@@ -1,4 +1,4 @@
-"""Changes to the authority. Only an admin makes them, and one that changes nothing records nothing."""
+"""An admin's changes to the authority. One that changes nothing records nothing."""
 
 from typing import assert_never
 
@@ -7,18 +7,13 @@ from counterfoil_events import ledger_events as ev
 from counterfoil_events.authority import Actor, Authority
 from counterfoil_events.policy import ADMIN, BUILT_IN_ROLES, parse_policy
 from counterfoil_events.refusals import Refusal
-from counterfoil_events.rules import access
 from counterfoil_events.values import ActorKind, Json
 
 Change = tuple[type[ev.AuthorityEvent], Json]
 
 
-def administer(
-    authority: Authority, command: cmd.AuthorityCommand, caller: cmd.Caller | None, serial: int
-) -> Change | None:
-    """With no caller, the holder of the ledger's secret asks. `serial` is unused so far, to name a new token."""
-    if caller:
-        access.must_be_admin(authority.identify(caller))
+def administer(authority: Authority, command: cmd.AuthorityCommand, serial: int) -> Change | None:
+    """`serial` is unused so far, to name a new token."""
     match command:
         case cmd.ApplyPolicy():
             policy = parse_policy(command.toml.encode())

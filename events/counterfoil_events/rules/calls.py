@@ -28,7 +28,12 @@ def call_ended(step: Step, action: Action, report: ReportCall) -> None:
         step.emit(action, ev.ActionReleased, source="call", **ending)
     else:
         details = {"outcome": verdict.outcome, "reference": verdict.reference, "version": verdict.version}
+        denied = claim.outcome is Outcome.NOT_EXECUTED
         step.emit(action, ev.CallEnded, **ending, **details)
+        if verdict.outcome is Outcome.EXECUTED and denied:
+            conflict(
+                step, action, f"attempt {claim.attempt} had been released as not executed, and then {verdict.reason}"
+            )
         if verdict.outcome is Outcome.NOT_EXECUTED and claim.outcome is Outcome.EXECUTED and nothing_else_landed:
             conflict(step, action, f"a query said executed, and then {verdict.reason}")
         if claim is action.claims[-1]:

@@ -18,6 +18,7 @@ def cancel_key(step: Step, action: Action, actor: Actor, command: CancelKey) -> 
     if action.phase is Phase.NEW:
         step.emit(action, ev.ActionForestalled, by=actor.name, key=command.key, principal=principal)
     else:
+        access.must_handle(step.authority, actor, action)
         cancel(step, action, actor.name, on_disconnect=False)
 
 

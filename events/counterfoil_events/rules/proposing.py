@@ -9,7 +9,7 @@ from counterfoil_events.action import Action
 from counterfoil_events.authority import Actor
 from counterfoil_events.proposal import Proposal
 from counterfoil_events.refusals import Refusal
-from counterfoil_events.rules import access, reconciling
+from counterfoil_events.rules import access, permits, reconciling
 from counterfoil_events.rules.step import Step
 from counterfoil_events.strict_json import canonical, difference
 from counterfoil_events.templates import look_up
@@ -23,7 +23,7 @@ MAX_WAIT_IN_TOPIC = timedelta(hours=1)
 
 def propose(step: Step, action: Action, actor: Actor, proposal: Proposal, published_at: datetime | None) -> None:
     principal = proposal.on_behalf_of or actor.name
-    if actor.name != action.proposer:
+    if actor.name != action.proposer or proposal.supersedes:
         access.delegation(step.authority, principal, actor.name)
     payload = canonical(proposal.payload)
     if len(payload) > MAX_PAYLOAD_BYTES:
@@ -43,6 +43,10 @@ def propose(step: Step, action: Action, actor: Actor, proposal: Proposal, publis
     elif published_at and step.now - published_at > MAX_WAIT_IN_TOPIC:
         step.emit(action, ev.ActionExpired, code="proposal_expired", detail="it waited in the topic for over an hour")
     elif superseded:
+        try:
+            permits.permit(step, action)
+        except Refusal:
+            return  # it is about to be refused, and a correction that cannot stand withdraws nothing
         detail = f"{action.id} corrects it"
         step.emit(superseded, ev.ActionWithdrawn, by=actor.name, code="superseded", detail=detail)
 

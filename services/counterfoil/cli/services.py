@@ -1,5 +1,6 @@
 """Running the services. Each imports the server's code only once it is typed."""
 
+import os
 import re
 from contextlib import ExitStack
 from enum import StrEnum
@@ -47,12 +48,12 @@ def up(
 ) -> None:
     """Run every service."""
     from counterfoil.running import everything
-    from counterfoil.running.policy_file import PolicyFile, must_have_variables
+    from counterfoil.running.policy_file import PolicyFile
     from counterfoil.running.process import Process, listen
 
     file, cluster = PolicyFile(config), _cluster(kafka, prefix)
     if not keep_policy:
-        must_have_variables(file.policy)
+        file.policy.must_have(os.environ)
     with ExitStack() as stack:
         folder = Folder(data or default_folder(file.policy.name))
         stack.enter_context(folder.locked())

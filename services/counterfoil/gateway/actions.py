@@ -1,5 +1,6 @@
 """Operations on one action, and the search for actions."""
 
+import asyncio
 from typing import Any
 
 from counterfoil.gateway import queries
@@ -32,7 +33,21 @@ def _unless_refused(action: ActionView) -> ActionView:
 
 async def propose(gateway: Gateway, call: Call[Proposal, queries.Proposing]) -> ActionView:
     """Propose an action. The same key again gives the action as it stands."""
-    return _unless_refused(await _order(gateway, call, subject_of(call)))
+    if not call.query.cancel_on_disconnect:
+        return _unless_refused(await _order(gateway, call, subject_of(call)))
+    taken = await gateway.order(call, call.body, subject_of(call), 0)  # one that is refused must cancel nothing
+    if not taken.waiting:
+        return _unless_refused(taken.view)
+    waiting = asyncio.create_task(gateway.inspect(call.caller, taken.view.id, call.query.wait))
+    gone = asyncio.ensure_future(call.gone())
+    try:
+        await asyncio.wait([waiting, gone], return_when=asyncio.FIRST_COMPLETED)
+        if not waiting.done():
+            await gateway.order(Call(call.caller, None, None), cmd.CancelAction(on_disconnect=True), taken.view.id, 0)
+        return _unless_refused((await waiting).view.model_copy(update={"replayed": taken.view.replayed}))
+    finally:
+        gone.cancel()
+        waiting.cancel()
 
 
 async def get(gateway: Gateway, call: Call[None, queries.Following]) -> ActionView:

@@ -1,13 +1,14 @@
 """Operations on actors, grants and the policy."""
 
 import asyncio
+import os
 from typing import Any
 
 from counterfoil.gateway import queries
 from counterfoil.gateway.gateway import Call, Gateway
 from counterfoil_events import commands as cmd
 from counterfoil_events.authority import Actor
-from counterfoil_events.policy import AUDITOR, Policy
+from counterfoil_events.policy import AUDITOR, Policy, parse_policy
 from counterfoil_events.rules.access import must_be_admin
 from counterfoil_events.views import ActorView, Issued, Revised, View
 from counterfoil_projections.evidence import RevocationReport
@@ -98,6 +99,9 @@ async def policy(gateway: Gateway, call: Call[None, queries.Nothing]) -> PolicyI
 
 async def apply_policy(gateway: Gateway, call: Call[cmd.ApplyPolicy, queries.Nothing]) -> Revised:
     """Put a policy in force. Approvals that are not claimed yet go back to pending."""
+    must_be_admin(await gateway.actor(call.caller))
+    if gateway.router.local:
+        parse_policy(call.body.toml.encode()).must_have(os.environ)
     return await _revise(gateway, call)
 
 

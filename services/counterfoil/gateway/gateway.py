@@ -1,13 +1,13 @@
 """What every operation can use, and the form of one call."""
 
-from contextlib import suppress
+import asyncio
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from counterfoil.gateway.layers import Layers
 from counterfoil.ledger.answers import Answer
 from counterfoil.ledger.router import Router
-from counterfoil.log.port import LogUnavailable
 from counterfoil_events.authority import Actor
 from counterfoil_events.commands import Caller, Command, InspectAction, Request
 from counterfoil_events.refusals import Refusal
@@ -25,6 +25,8 @@ class Call(Generic[B, Q]):
     """The id in its path."""
     command_id: str | None = None
     """Given by a caller who may send the same command again."""
+    gone: Callable[[], Awaitable[Any]] = asyncio.Future
+    """Returns once the caller's connection has dropped."""
 
 
 class Gateway:
@@ -56,11 +58,6 @@ class Gateway:
         """With no caller, the gateway has already decided who may see it."""
         request = Request(INSPECT, subject, caller, wait_seconds=wait, until=until)
         return (await self.router.ask(request)).or_raise()
-
-    async def order_quietly(self, caller: Caller, command: Command, subject: str) -> None:
-        """For a caller who has gone, and can be told nothing."""
-        with suppress(Refusal, LogUnavailable):
-            await self.order(Call(caller, None, None), command, subject, 0)
 
 
 INSPECT = InspectAction()

@@ -1,6 +1,5 @@
 """Serves the operations over HTTP."""
 
-import asyncio
 import logging
 from collections.abc import Callable
 from functools import cache, lru_cache
@@ -12,7 +11,6 @@ from starlette.responses import JSONResponse
 from starlette.routing import Route, Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from counterfoil.gateway import actions
 from counterfoil.gateway.gateway import Call, Gateway
 from counterfoil.gateway.openapi import document
 from counterfoil.gateway.operations import OPERATIONS, Operation, problem
@@ -20,7 +18,6 @@ from counterfoil.health import health_routes
 from counterfoil.ledger.wire import MAX_COMMAND_BYTES
 from counterfoil.log.port import LogUnavailable
 from counterfoil_events import strict_json
-from counterfoil_events.commands import CancelAction
 from counterfoil_events.identity import ACTION_ID
 from counterfoil_events.refusals import Refusal
 from counterfoil_events.views import Problem
@@ -78,29 +75,12 @@ class Endpoint:
             raise Refusal(code, f"there is no {scope['method']} {scope['path']}")
         caller = await self._gateway.authenticate(bearer(headers))
         body = operation.body and strict_json.validate(operation.body, strict_json.loads(await _read(receive) or b"{}"))
-        call = Call(caller, body, parse_query(operation.query, scope["query_string"]))
+        call = Call(caller, body, parse_query(operation.query, scope["query_string"]), gone=receive)
         if action := scope["path_params"].get("id"):
             call.action = checked_id(action)
         if command_id := headers.get(b"command-id"):
             call.command_id = checked_command_id(command_id.decode("latin-1"))
-        if operation.run is actions.propose and call.query.cancel_on_disconnect:
-            return await self._unless_dropped(call, receive)
         return await operation.run(self._gateway, call)
-
-    async def _unless_dropped(self, call: Call[Any, Any], receive: Receive) -> BaseModel:
-        proposing, dropped = (
-            asyncio.ensure_future(actions.propose(self._gateway, call)),
-            asyncio.ensure_future(receive()),
-        )
-        try:
-            await asyncio.wait([proposing, dropped], return_when=asyncio.FIRST_COMPLETED)
-            if not proposing.done():
-                await self._gateway.order_quietly(
-                    call.caller, CancelAction(on_disconnect=True), actions.subject_of(call)
-                )
-            return await proposing
-        finally:
-            dropped.cancel()
 
 
 def bearer(headers: dict[bytes, bytes]) -> str:

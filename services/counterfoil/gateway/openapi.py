@@ -17,6 +17,7 @@ COMMAND_ID = {
     "description": "A command with an id acts once, however often it is sent.",
     "schema": {"type": "string", "maxLength": 128},
 }
+NO_COMMAND_ID = ("authority.add_actor", "authority.replace_token", "authority.resume", "runs.undo")
 
 
 def document() -> Json:
@@ -51,7 +52,9 @@ def _describe(operation: Operation, references: dict[Any, Json], schemas: Json) 
     described: Json = {
         "operationId": operation.name,
         "summary": operation.run.__doc__,
-        "parameters": parameters + [ID] * ("{id}" in operation.path) + [COMMAND_ID] * bool(operation.body),
+        "parameters": parameters
+        + [ID] * ("{id}" in operation.path)
+        + [COMMAND_ID] * (operation.method == "POST" and operation.name not in NO_COMMAND_ID),
         "responses": {
             "200": {"description": "Done."} | content(operation.answer, "serialization"),
             "default": {"description": "Refused."} | content(Problem, "serialization", "application/problem+json"),

@@ -66,13 +66,15 @@ def _as_before(step: Step, request: cmd.Request, earlier: str) -> Action | None:
         raise Refusal(*earlier.split(" ", 2)[1:])
     if request.caller is None or not request.subject:
         return None
-    step.authority.identify(request.caller)
+    actor = step.authority.identify(request.caller)
     subject = earlier.removeprefix("repeated ")
     if subject not in (request.subject, compensation_id(request.subject)):
         raise Refusal("command_id_reused", f"the id {request.id} was first used for another command")
     action = step.facts.action(subject)
     if isinstance(request.command, Proposal):
         proposing.must_be_the_same(action, request.command)
+    else:
+        access.must_see(step.authority, actor, action)
     return action
 
 

@@ -1,80 +1,28 @@
-"""The ledger's FastStream application. It reads the commands topic, whose group also assigns the partitions.
-
-The group's offsets only save work. Each command's id is recorded with its effect, so reading one again does nothing.
-"""
+"""Obeys the commands topic. Each command's id is recorded with its effect, so a second reading does nothing."""
 
 import asyncio
 import logging
-from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from aiokafka import ConsumerRebalanceListener, ConsumerRecord, TopicPartition
-from aiokafka.errors import KafkaError
-from faststream import FastStream
+from aiokafka import ConsumerRecord
 
 from counterfoil.ledger import wire
 from counterfoil.ledger.post import SIGNATURE, KafkaPost
 from counterfoil.ledger.router import Router
-from counterfoil.ledger.service import Ledger
-from counterfoil.log.kafka import Cluster
 from counterfoil.log.port import LogUnavailable
-from counterfoil.log.subscriber import broker_for, running, subscribe
 from counterfoil_events.commands import RefuseCommand, Request
 
 logger = logging.getLogger("counterfoil")
-SESSION_MS = 6000  # the least that a broker allows by default
 LATEST_TIME_MS = 2**47  # a publisher sets a record's time, and may set any
 
 
-class Intake(ConsumerRebalanceListener):  # type: ignore[misc]
-    def __init__(self, cluster: Cluster, ledger: Ledger, router: Router, post: KafkaPost, member: str) -> None:
-        self._ledger, self._router, self._post, self._authority = ledger, router, post, router.authority
-        self._read: dict[TopicPartition, int] = {}
+class Intake:
+    def __init__(self, router: Router, post: KafkaPost) -> None:
+        self._router, self._post, self._authority = router, post, router.authority
         self._replying: set[asyncio.Task[None]] = set()
-        self.joined = False
-        broker = broker_for(cluster)
-        self._subscriber = subscribe(
-            broker,
-            self._take,
-            cluster.topic("commands"),
-            group_id=cluster.topic("ledgers"),
-            group_instance_id=member,
-            listener=self,
-            isolation_level="read_committed",
-            session_timeout_ms=SESSION_MS,
-            heartbeat_interval_ms=500,
-            batch_timeout_ms=10,
-            max_records=2000,
-        )
-        self.app = FastStream(broker, logger=None)
 
-    async def on_partitions_revoked(self, revoked: Iterable[TopicPartition]) -> None:
-        await self._ledger.revoke()
-
-    async def on_partitions_assigned(self, assigned: Iterable[TopicPartition]) -> None:
-        self._ledger.assign(place.partition + 1 for place in assigned)
-        self.joined = True
-
-    async def run(self) -> None:
-        """Its place in the group has a name, so a ledger that restarts after a kill has its partitions back at once."""
-        async with running(self.app):
-            try:
-                while True:
-                    await asyncio.sleep(1)
-                    await self._keep_position()
-            finally:
-                await self._keep_position()
-                # aiokafka tells the group that it leaves only if it has no such name.
-                self._subscriber.consumer._coordinator._group_instance_id = None
-
-    async def _keep_position(self) -> None:
-        read, self._read, consumer = self._read, {}, self._subscriber.consumer
-        with suppress(KafkaError, TimeoutError):
-            if ours := {place: offset for place, offset in read.items() if place in consumer.assignment()}:
-                await asyncio.wait_for(consumer.commit(ours), 1)
-
-    async def _take(self, records: tuple[ConsumerRecord, ...]) -> None:
+    async def take(self, records: tuple[ConsumerRecord, ...]) -> None:
         """Returns when every command is decided, or is durable on its way to its partition."""
         parsed = [self._parse(record) for record in records]
         if any(revision > self._authority.state.revision for _, revision in parsed):
@@ -83,7 +31,6 @@ class Intake(ConsumerRebalanceListener):  # type: ignore[misc]
         await asyncio.gather(
             *(self._obey(record, request) for record, (request, _) in zip(records, parsed, strict=True))
         )
-        self._read |= {TopicPartition(record.topic, record.partition): record.offset + 1 for record in records}
 
     async def _catch_up(self) -> None:
         while True:

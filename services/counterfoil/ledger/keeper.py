@@ -15,6 +15,7 @@ from counterfoil_events.commands import AuthorityCommand, Caller
 from counterfoil_events.event import FORMAT, decode, encode
 from counterfoil_events.identity import AUTHORITY
 from counterfoil_events.ledger_events import LedgerCreated
+from counterfoil_events.rules.access import must_be_admin
 from counterfoil_events.rules.administering import administer
 
 MAX_TRIES = 20
@@ -73,9 +74,11 @@ class Keeper:
         async with self._turn:
             for _ in range(MAX_TRIES):
                 await self._read()
+                if caller:
+                    must_be_admin(self.state.identify(caller))
                 if name in self.state.commands:
                     return self.state.revision
-                change = administer(self.state, command, caller, 1 + secrets.randbits(48))
+                change = administer(self.state, command, 1 + secrets.randbits(48))
                 if change is None:
                     return self.state.revision
                 kind, fields = change

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import count
 
-from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 
 from counterfoil.keys import same, sign
 from counterfoil.ledger import wire
@@ -95,19 +95,18 @@ class KafkaPost:
                     async with replies.use() as consumer:
                         records = (await consumer.getmany(place, timeout_ms=1000)).get(place, [])
                     for record in records:
-                        key, value = record.key or b"", record.value or b""
-                        answer = self._waiting.get(key.decode(errors="replace"))
-                        if (
-                            answer
-                            and not answer.done()
-                            and self.is_ours(key + value, dict(record.headers).get(SIGNATURE))
-                        ):
-                            answer.set_result(wire.ANSWERS.validate_json(value))
+                        self._hear(record)
             except LogUnavailable:
                 self._listening.clear()
                 await asyncio.sleep(0.25)
             finally:
                 await replies.close()
+
+    def _hear(self, record: ConsumerRecord) -> None:
+        key, value = record.key or b"", record.value or b""
+        answer = self._waiting.get(key.decode(errors="replace"))
+        if answer and not answer.done() and self.is_ours(key + value, dict(record.headers).get(SIGNATURE)):
+            answer.set_result(wire.ANSWERS.validate_json(value))
 
     async def close(self) -> None:
         tasks = [*self._senders, *filter(None, [self._listener])]

@@ -1,6 +1,7 @@
 """`up`, and `serve` for the ledger or the gateway."""
 
 import asyncio
+import os
 import socket
 from contextlib import nullcontext
 
@@ -9,7 +10,7 @@ from counterfoil.log.kafka import Cluster
 from counterfoil.running.children import supervise
 from counterfoil.running.node import Node
 from counterfoil.running.opening import Opened, opened
-from counterfoil.running.policy_file import PolicyFile, must_have_variables
+from counterfoil.running.policy_file import PolicyFile
 from counterfoil.running.process import Process
 from counterfoil.running.projecting import follow_embedded
 from counterfoil_projections.folding import PROJECTORS
@@ -27,7 +28,7 @@ async def up(
         keeper = await place.keeper()
         if file:
             await file.apply(keeper, folder)
-        must_have_variables(keeper.state.policy)
+        keeper.state.policy.must_have(os.environ)
         node = Node(process, place, keeper, ledger=True, gateway=True)
         if cluster:
             options = ["--data", str(folder.path), "--kafka", cluster.servers, "--prefix", cluster.prefix]
@@ -45,8 +46,10 @@ async def alone(
         async with opened(folder, cluster, create_with=partitions if is_ledger else None, wait=True) as place:
             keeper = await place.keeper()
             if is_ledger:
-                must_have_variables(keeper.state.policy)
-            await Node(process, place, keeper, ledger=is_ledger, gateway=not is_ledger).run(listener)
+                keeper.state.policy.must_have(os.environ)
+            node = Node(process, place, keeper, ledger=is_ledger, gateway=not is_ledger)
+            first_gateway = listener and not is_ledger and not folder.read("url")
+            await node.run(listener, *([_announce(node, place, listener)] if listener and first_gateway else []))
 
 
 async def _announce(node: Node, place: Opened, listener: socket.socket) -> None:

@@ -21,6 +21,7 @@ from counterfoil.health import health_routes
 from counterfoil.ledger.cache import Cache
 from counterfoil.ledger.intake import Intake
 from counterfoil.ledger.keeper import Keeper
+from counterfoil.ledger.member import Member
 from counterfoil.ledger.post import KafkaPost
 from counterfoil.ledger.router import Router
 from counterfoil.ledger.service import Ledger
@@ -42,19 +43,19 @@ class Node:
         self._post = KafkaPost(name, cluster, keeper) if cluster else None
         self._router = Router(name, keeper, self._post)
         self._ledger: Ledger | None = None
-        self._intake: Intake | None = None
+        self._member: Member | None = None
         if ledger:
             dispatcher = Dispatcher(SendOnceTransport(), os.environ, keeper.clock)
             site = Site(name, keeper, dispatcher, lambda number: Cache(folder.cache(number), place.ledger.ledger))
             self._ledger = Ledger(site, self._router)
             if cluster and self._post:
                 member = sha256(f"{socket.gethostname()} {folder.path}".encode()).hexdigest()[:16]
-                self._intake = Intake(cluster, self._ledger, self._router, self._post, member)
+                self._member = Member(cluster, self._ledger, Intake(self._router, self._post), member)
             else:
                 self._ledger.assign(self._router.numbers)
 
     def is_ready(self) -> bool:
-        joined = self._intake is None or self._intake.joined
+        joined = self._member is None or self._member.joined
         return joined and (self._ledger is None or self._ledger.ready) and not self._process.stopping.is_set()
 
     async def run(self, listener: socket.socket | None, *jobs: Coroutine[Any, Any, None]) -> None:
@@ -69,7 +70,7 @@ class Node:
             await stack.enter_async_context(beside(self._keeper.follow(), *jobs))
             if listener:
                 await stack.enter_async_context(Server(self._application()).serving(listener))
-            async with beside(*([self._intake.run()] if self._intake else [])):
+            async with beside(*([self._member.run()] if self._member else [])):
                 await self._process.until_stopped()
                 if self._ledger and self._has_gateway:
                     # Its callers wait here for their calls, so it keeps its partitions until those have ended.

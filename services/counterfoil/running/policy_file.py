@@ -1,13 +1,12 @@
 """The policy file that `up` is started with."""
 
-import os
 from pathlib import Path
 
 from counterfoil.errors import SetupError
 from counterfoil.folder import Folder
 from counterfoil.ledger.keeper import Keeper
 from counterfoil_events.commands import ApplyPolicy
-from counterfoil_events.policy import Policy, parse_policy
+from counterfoil_events.policy import parse_policy
 from counterfoil_events.refusals import Refusal
 
 
@@ -35,9 +34,3 @@ class PolicyFile:
             )
         await keeper.change(ApplyPolicy(toml=self._data.decode()), None)
         folder.write("policy-revision", str(authority.policy_revision))
-
-
-def must_have_variables(policy: Policy) -> None:
-    for name, tool in policy.tools.items():
-        if missing := sorted(variable for variable in tool.variables if not os.environ.get(variable)):
-            raise SetupError(f"tools.{name} uses ${{{missing[0]}}}, which is not set. Set it, and start again.")

@@ -1,0 +1,67 @@
+"""The ledger's FastStream application. It reads the commands topic, whose group also assigns the partitions."""
+
+import asyncio
+from collections.abc import Iterable
+from contextlib import suppress
+
+from aiokafka import ConsumerRebalanceListener, ConsumerRecord, TopicPartition
+from aiokafka.errors import KafkaError
+from faststream import FastStream
+
+from counterfoil.ledger.intake import Intake
+from counterfoil.ledger.service import Ledger
+from counterfoil.log.kafka import Cluster
+from counterfoil.log.subscriber import broker_for, running, subscribe
+
+SESSION_MS = 6000  # the least that a broker allows by default
+
+
+class Member(ConsumerRebalanceListener):  # type: ignore[misc]
+    def __init__(self, cluster: Cluster, ledger: Ledger, intake: Intake, member: str) -> None:
+        self._ledger, self._intake = ledger, intake
+        self._read: dict[TopicPartition, int] = {}
+        self.joined = False
+        broker = broker_for(cluster)
+        self._subscriber = subscribe(
+            broker,
+            self._take,
+            cluster.topic("commands"),
+            group_id=cluster.topic("ledgers"),
+            group_instance_id=member,
+            listener=self,
+            isolation_level="read_committed",
+            session_timeout_ms=SESSION_MS,
+            heartbeat_interval_ms=500,
+            batch_timeout_ms=10,
+            max_records=2000,
+        )
+        self.app = FastStream(broker, logger=None)
+
+    async def on_partitions_revoked(self, revoked: Iterable[TopicPartition]) -> None:
+        await self._ledger.revoke()
+
+    async def on_partitions_assigned(self, assigned: Iterable[TopicPartition]) -> None:
+        self._ledger.assign(place.partition + 1 for place in assigned)
+        self.joined = True
+
+    async def run(self) -> None:
+        """Its place in the group has a name, so a ledger that restarts after a kill has its partitions back at once."""
+        async with running(self.app):
+            try:
+                while True:
+                    await asyncio.sleep(1)
+                    await self._keep_position()
+            finally:
+                await self._keep_position()
+                # aiokafka tells the group that it leaves only if it has no such name.
+                self._subscriber.consumer._coordinator._group_instance_id = None
+
+    async def _keep_position(self) -> None:
+        read, self._read, consumer = self._read, {}, self._subscriber.consumer
+        with suppress(KafkaError, TimeoutError):
+            if ours := {place: offset for place, offset in read.items() if place in consumer.assignment()}:
+                await asyncio.wait_for(consumer.commit(ours), 1)
+
+    async def _take(self, records: tuple[ConsumerRecord, ...]) -> None:
+        await self._intake.take(records)
+        self._read |= {TopicPartition(record.topic, record.partition): record.offset + 1 for record in records}

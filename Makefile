@@ -8,7 +8,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 DEV_GROUP := import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))["dependency-groups"]["dev"], sep="\n")
 
-.PHONY: demo demo-kafka test lint pins
+.PHONY: demo demo-kafka test lint simulate pins
 
 demo: .venv/.product
 	@$(BIN)/counterfoil demo $(ARGS)
@@ -24,6 +24,9 @@ lint: .venv/.tools
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache --no-logo
+
+simulate: .venv/.tools
+	$(BIN)/python -m tests.simulation $(ARGS)
 
 pins: | $(BIN)/pip
 	$(INSTALL) uv

@@ -8,7 +8,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 DEV_GROUP := import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))["dependency-groups"]["dev"], sep="\n")
 
-.PHONY: demo demo-kafka test lint simulate pins
+.PHONY: demo demo-kafka test lint simulate faults pins
 
 demo: .venv/.product
 	@$(BIN)/counterfoil demo $(ARGS)
@@ -27,6 +27,9 @@ lint: .venv/.tools
 
 simulate: .venv/.tools
 	$(BIN)/python -m tests.simulation $(ARGS)
+
+faults: .venv/.tools
+	$(BIN)/python -m tests.faults $(ARGS)
 
 pins: | $(BIN)/pip
 	$(INSTALL) uv

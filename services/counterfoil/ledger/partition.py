@@ -7,6 +7,8 @@ import asyncio
 import logging
 from contextlib import suppress
 
+from eventsourcing.persistence import OperationalError
+
 from counterfoil.dispatcher.dispatcher import Deliver
 from counterfoil.ledger.answers import Answer, NoAnswer
 from counterfoil.ledger.book import Book
@@ -76,7 +78,7 @@ class Partition:
                 except seals.Void as void:
                     logger.warning("partition %d: %s; reading the gap", self.number, void)
                     self._verified = False
-                except (LogUnavailable, Broken) as error:
+                except (LogUnavailable, Broken, OperationalError) as error:  # the last is the cache on a full disk
                     if not self.failure:
                         logger.warning("partition %d is waiting for the log: %s", self.number, error)
                     self.failure, self._verified = str(error), False

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import sqlite3
 from collections.abc import Awaitable, Callable
 from contextlib import aclosing
 from typing import Any
@@ -99,6 +100,10 @@ class Projector:
                 await asyncio.wait_for(grown.wait(), 1)
             except TimeoutError:
                 pass
+            except (LogUnavailable, sqlite3.OperationalError) as error:
+                logger.warning("the %s projector is waiting for the disk: %s", self.tables.name, error)
+                self.readers = {}
+                await asyncio.sleep(1)
             except Exception:
                 logger.exception("the %s projector is stuck; `counterfoil rebuild` may mend it", self.tables.name)
                 self.readers = {}

@@ -29,7 +29,7 @@ def call(tool: Tool, names: Json, variables: Variables) -> Outbound:
     assert tool.call
     method, url, headers, body = bare(tool, tool.call, names, variables)
     headers[tool.idempotency_header.lower()] = names["id"]
-    if "version" in names and "version" not in tool.names:
+    if "version" in names and not tool.sends_version:
         tag = fill_header("{version}", names, None)
         if '"' in (bare_tag := tag.removeprefix("W/").strip('"')):
             raise Refusal("template_unfilled", "version holds a quotation mark, so it cannot stand in If-Match")

@@ -149,6 +149,9 @@ class Tool(Model):
             'abortable = "yes" needs a cancel request': stops and self.call and not self.cancel,
             'cancel needs abortable = "yes"': self.cancel and not stops,
             "give json or form, not both": None not in body,
+            f"idempotency_header cannot be {self.idempotency_header}, which has another use": (
+                self.idempotency_header.lower() in (*OWN_HEADERS, "if-match", *map(str.lower, self.headers))
+            ),
             "timeout must be longer than zero": not self.timeout,
             "a ${VARIABLE} may stand in headers and URLs only": any(holes(body, "variable")),
             f"templates know {', '.join(NAMES)}, but not {', '.join(unknown)}": unknown,
@@ -167,6 +170,11 @@ class Tool(Model):
     def names(self) -> set[str]:
         """The names that its templates use."""
         return {path.partition(".")[0] for path in holes(self.templates, "path")}
+
+    @cached_property
+    def sends_version(self) -> bool:
+        """The call's own templates carry it. A query that names it puts no condition on the call."""
+        return "version" in holes([self.call, self.headers, self.json_body, self.form], "path")
 
     @cached_property
     def variables(self) -> set[str]:

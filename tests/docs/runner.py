@@ -81,6 +81,7 @@ def _stage(stack, examples, folder, kafka):
     served = {block.options.get("serves") for block in examples}
     broker = kafka() if any("127.0.0.1:9092" in block.text for block in examples) else None
     shop = stack.enter_context(Shop())
+    shop.open_account()
     port, prefix = free_port(), f"docs-{token_hex(4)}"
     env = {name: value for name, value in os.environ.items() if not name.startswith("COUNTERFOIL_")}
     env |= {"HOME": str(folder), "XDG_DATA_HOME": str(folder), "COLUMNS": "100", "SHOP_KEY": shop.key}

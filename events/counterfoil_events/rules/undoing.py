@@ -10,6 +10,7 @@ from counterfoil_events.refusals import Refusal
 from counterfoil_events.rules import access, proposing, reconciling
 from counterfoil_events.rules.step import Step
 from counterfoil_events.strict_json import canonical
+from counterfoil_events.tool import Tool
 from counterfoil_events.transitions import Phase
 from counterfoil_events.values import ActionClass, ActorKind, Outcome, RevokeWindow, Version
 
@@ -28,12 +29,7 @@ def undo(step: Step, original: Action, actor: Actor, command: UndoAction) -> Act
         raise Refusal("forbidden", f"no role of {actor.name} undoes {name}")
 
     action = step.facts.action(identity.compensation_id(original.id))
-    proposal = Proposal(
-        key=f"undo:{original.id}",
-        tool=tool.compensation,
-        target=original.proposal.target,
-        payload=original.proposal.payload,
-    )
+    proposal, _ = compensation_of(original, tool, None)
     is_person = actor.kind is ActorKind.PERSON
     if is_person and action.phase is Phase.PENDING:
         step.emit(action, ev.ActionWithdrawn, by=actor.name, code="superseded", detail=f"{actor.name} asked for it too")
@@ -45,15 +41,28 @@ def undo(step: Step, original: Action, actor: Actor, command: UndoAction) -> Act
         return action
 
     restores = tool.action_class is ActionClass.REVERSIBLE
-    record = original.names().get("record")
-    version = _version_to_overwrite(original, action, command) if restores else None
-    if restores or record:
-        proposal = proposal.model_copy(update={"preconditions": (Precondition(record=record, version=version),)})
-    known = {"reference": original.reference, "receipt": original.receipt, "prior": original.prior}
-    undone = ev.Original(id=original.id, key=original.proposal.key, tool=name, restores=restores, **known)
+    proposal, undone = compensation_of(
+        original, tool, _version_to_overwrite(original, action, command) if restores else None
+    )
     payload = canonical(proposal.payload)
     proposing.start(step, action, proposal, payload, proposer=actor.name, principal=actor.name, original=undone)
     return action
+
+
+def compensation_of(original: Action, tool: Tool, version: Version | None) -> tuple[Proposal, ev.Original]:
+    assert tool.compensation
+    asked, record = original.proposal, original.names().get("record")
+    restores = tool.action_class is ActionClass.REVERSIBLE
+    stated = (Precondition(record=record, version=version if restores else None),) if restores or record else ()
+    proposal = Proposal(
+        key=f"undo:{original.id}",
+        tool=tool.compensation,
+        target=asked.target,
+        payload=asked.payload,
+        preconditions=stated,
+    )
+    known = {"reference": original.reference, "receipt": original.receipt, "prior": original.prior}
+    return proposal, ev.Original(id=original.id, key=asked.key, tool=asked.tool, restores=restores, **known)
 
 
 def _version_to_overwrite(original: Action, compensation: Action, command: UndoAction) -> Version:

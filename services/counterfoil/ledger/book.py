@@ -160,8 +160,9 @@ class Book:
     def checkpoint(self) -> None:
         """Saves what has been committed, and forgets the closed actions."""
         if self.end != self._cache.end:
-            saved, self._committed = self._committed, Draft()
+            saved = self._committed
             self._cache.store(saved, self.end, self._seal)
+            self._committed = Draft()  # only now, or a store that failed would leave a hole under a later position
             for event in saved.events:
                 if self._unsaved.get(action_id := str(event.originator_id)) == event.originator_version:
                     del self._unsaved[action_id]

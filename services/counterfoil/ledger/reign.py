@@ -6,9 +6,13 @@ unknown, the reign ends with nothing sent and nothing answered.
 
 import asyncio
 import logging
+import sqlite3
 from collections import deque
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
+
+from eventsourcing.persistence import PersistenceError
 
 from counterfoil.dispatcher.dispatcher import Deliver
 from counterfoil.ledger import handling
@@ -135,7 +139,10 @@ class Reign:
     async def _tick(self) -> None:
         while True:
             await asyncio.sleep(CHECKPOINT_SECONDS)
-            self._book.checkpoint()
+            with suppress(
+                PersistenceError, sqlite3.Error
+            ):  # it is tried again, and `commit` raises if it goes on failing
+                self._book.checkpoint()
             if not self.over and self._book.standing.revision != self.desk.authority.revision:
                 handling.follow_authority(self.desk)
                 self._stirred.set()

@@ -1,4 +1,4 @@
-"""The processes of a run: every service apart on three brokers, or `up` on the embedded log."""
+"""The processes of a run: every service apart on Kafka, or `up` on the embedded log."""
 
 import asyncio
 import os
@@ -84,9 +84,9 @@ class Embedded:
 
 
 class OnKafka:
-    def __init__(self, folder):
+    def __init__(self, folder, brokers=3):
         self.data, self.network, secret = folder / "data", Network(), token_hex(32)
-        self.proxies = {free_port(): free_port() for _ in range(3)}
+        self.proxies = {free_port(): free_port() for _ in range(brokers)}
         self.cluster = Cluster(",".join(f"127.0.0.1:{port}" for port in self.proxies), "faults")
         self.brokers = []
         for (proxy, port), node in zip(self.proxies.items(), quorum(folder, list(self.proxies.values())), strict=True):
@@ -131,7 +131,7 @@ class OnKafka:
                 return None
             finally:
                 await admin.close()
-            in_sync = all(len(each["isr"]) == 3 for each in topic["partitions"])
+            in_sync = all(len(each["isr"]) == len(self.brokers) for each in topic["partitions"])
             return in_sync and [self.brokers[each["leader"] - 1] for each in topic["partitions"]]
 
         return await eventually(look, "the replicas to be in sync")

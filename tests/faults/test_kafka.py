@@ -1,4 +1,4 @@
-"""One deployment on three brokers, which each test leaves whole."""
+"""A short fault run. It has one broker, because three are slow to start: `make faults` has three."""
 
 import asyncio
 import time
@@ -43,10 +43,10 @@ async def callers_get_a_prompt_503(run):
 
 
 def test_a_rolling_restart_a_dead_ledger_and_a_dead_kafka(tmp_path):
-    """They share one run, because three brokers are slow to start."""
+    """They share one run, because nine processes are slow to start."""
 
     async def play():
-        async with Run(OnKafka(tmp_path), seed=0) as run:
+        async with Run(OnKafka(tmp_path, brokers=1), seed=0) as run:
             calm = await a_rolling_restart_makes_no_unknowns(run)
             run.callers.cancel_rate = 0.1
             async with run.load(20, trouble_rate=0.05):

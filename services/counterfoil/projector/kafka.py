@@ -68,11 +68,12 @@ class ProjectorApp:
             raise self._failure
 
     async def _place(self) -> None:
-        self.placed = False
+        was_placed, self.placed = self.placed, False
         try:
             await self._projector.resume()
         except LogUnavailable as error:
-            logger.warning("the %s projector is waiting for the log: %s", self._projector.tables.name, error)
+            if was_placed:
+                logger.warning("the %s projector is waiting for the log: %s", self._projector.tables.name, error)
             return
         for number, reader in self._projector.readers.items():
             self._subscriber.consumer.seek(TopicPartition(self._topic, number), reader.seen)

@@ -12,6 +12,7 @@ from typing import Any
 
 import uvicorn
 import uvloop
+from aiokafka.errors import KafkaError
 from starlette.types import ASGIApp
 
 from counterfoil.errors import SetupError
@@ -19,6 +20,7 @@ from counterfoil.log.port import LogUnavailable
 from counterfoil_events.event import UnknownEvent
 
 MAX_OPEN_FILES = 65536
+LAST_ANSWER_SECONDS = 12  # one question through Kafka can take nearly this long to fail
 
 
 class Process:
@@ -44,6 +46,7 @@ class Process:
 
     async def _main(self, service: Callable[["Process"], Awaitable[None]]) -> None:
         self._task = asyncio.current_task()
+        asyncio.get_running_loop().set_exception_handler(_unless_kafkas)
         for number in signal.SIGTERM, signal.SIGINT:
             asyncio.get_running_loop().add_signal_handler(number, self.stop)
         with suppress(asyncio.CancelledError):
@@ -58,6 +61,12 @@ class Process:
         self._running = True
         gc.freeze()
         await self.stopping.wait()
+
+
+def _unless_kafkas(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """A client that we gave up on fails its futures later, when nobody waits for them."""
+    if not isinstance(context.get("exception"), KafkaError):
+        loop.default_exception_handler(context)
 
 
 def _first(error: BaseException) -> str:
@@ -99,5 +108,6 @@ class Server(uvicorn.Server):
         await self.startup([listener])
         try:
             yield
+            self.config.timeout_graceful_shutdown = LAST_ANSWER_SECONDS
         finally:
             await self.shutdown([listener])

@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from counterfoil_events import action_events as ev
+from counterfoil_events.identity import HELD
 from counterfoil_events.proposal import Proposal
 from counterfoil_events.transitions import TRANSITIONS, UNCLAIMED, IllegalTransition, Phase
 from counterfoil_events.values import (
@@ -36,6 +37,8 @@ class Claim:
     deadline: datetime
     settle_lag: timedelta
     status_query: bool
+    lease: timedelta
+    """From the claim, or the latest sign of life, to the deadline."""
     abortable: Abortable = Abortable.UNKNOWN
     outcome: Outcome = Outcome.UNKNOWN
     overdue: bool = False
@@ -44,6 +47,11 @@ class Claim:
     code: int | None = None
     cancel: CancelState | None = None
     stop_acknowledged: bool | None = None
+
+    @property
+    def is_held(self) -> bool:
+        """By the caller, who runs the tool."""
+        return self.ticket is not None and self.ticket.startswith(HELD)
 
 
 @dataclass(slots=True)
@@ -184,6 +192,9 @@ class Action:
                 self._end_call(event, event.outcome)
                 self.reference = self.reference or event.reference
                 self.version_after = event.version if self.version_after is None else self.version_after
+            case ev.ClaimKeptAlive():
+                claim = self.claim_of(event.attempt)
+                claim.deadline, claim.ended_at = event.deadline, None
             case ev.ActionUnknown():
                 self.claims[-1].overdue, self.unknown_since, self.detail = True, event.timestamp, event.reason
             case ev.ActionDoubted():
@@ -217,6 +228,7 @@ class Action:
             deadline=event.deadline,
             settle_lag=event.settle_lag,
             status_query=event.status_query,
+            lease=event.deadline - event.timestamp,
         )
         self.claims.append(claim)
         self.expires_at = self.last_answer = None

@@ -133,6 +133,13 @@ class ActionClaimed(ActionEvent):
     prior: Any = None
 
 
+class ClaimKeptAlive(ActionEvent):
+    """Its holder says that the call has not ended."""
+
+    type = "action.kept-alive"
+    deadline: datetime
+
+
 class ActionDoubted(ActionEvent):
     """The log came back shorter, and a claim on this action may have been in the part that was lost."""
 

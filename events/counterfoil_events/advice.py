@@ -4,7 +4,7 @@ from counterfoil_events.action import UNDO_DONE, UNDO_OPEN, Action
 from counterfoil_events.refusals import Refusal
 from counterfoil_events.transitions import STATUS, Phase
 from counterfoil_events.values import Outcome
-from counterfoil_events.views import ActionView
+from counterfoil_events.views import ActionView, Hold
 
 
 def advice(action: Action) -> str:
@@ -74,4 +74,13 @@ def view(action: Action, *, replayed: bool = False) -> ActionView:
         revoke_window=action.revoke_window,
         proposed_at=action.proposed_at,
         updated_at=action.updated_at,
+        hold=_hold(action) if action.calling else None,
+        original=dict(action.original) if action.original else None,
     )
+
+
+def _hold(action: Action) -> Hold | None:
+    claim = action.claims[-1]
+    if claim.ticket and claim.is_held and action.phase is Phase.IN_FLIGHT:
+        return Hold(ticket=claim.ticket, lease_seconds=claim.lease.total_seconds(), abortable=claim.abortable)
+    return None

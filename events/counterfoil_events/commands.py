@@ -54,6 +54,32 @@ class UndoAction(Model):
     """The version to overwrite, where the reply that would have told it was lost."""
 
 
+class Held(Model):
+    """About a claim that its caller holds."""
+
+    holder: Annotated[str, StringConstraints(min_length=16, max_length=128)]
+    """A secret of this one invocation. The log keeps only its hash."""
+
+
+class ClaimAction(Held):
+    attempt: int
+    status_query: bool = False
+    """The caller has a way to ask what became of it."""
+
+
+class KeepAlive(Held):
+    pass
+
+
+class EndCall(Held):
+    outcome: Outcome
+    reason: Annotated[str, StringConstraints(max_length=500)] = "the tool returned"
+    value: Any = None
+    """Becomes the receipt."""
+    stopped: bool = False
+    """The tool stopped because it was asked to."""
+
+
 class AddActor(Model):
     name: Name
     kind: ActorKind = ActorKind.AGENT
@@ -179,6 +205,17 @@ class ReportQuery(Model):
     verdict: Verdict
 
 
+class BeginQuery(Model):
+    """The caller is about to ask the target itself."""
+
+
+class AnswerQuery(Model):
+    question: Question
+    """As the ledger gave it before the target was asked."""
+    outcome: Outcome
+    reason: Annotated[str, StringConstraints(max_length=500)]
+
+
 AuthorityCommand = AddActor | ReplaceToken | WithdrawToken | GrantRole | Delegate | Revoke | ApplyPolicy
 Report = ReportPreconditions | ReportCall | ReportStop | ReportQuery
 Command = (
@@ -191,6 +228,11 @@ Command = (
     | ReconcileAction
     | ReleaseAction
     | UndoAction
+    | ClaimAction
+    | KeepAlive
+    | EndCall
+    | BeginQuery
+    | AnswerQuery
     | AuthorityCommand
     | ResumeLog
     | Advance
@@ -223,8 +265,9 @@ class Request:
     reply_to: str | None = None
     """The gateway that waits for its answer, if that is another process."""
     wait_seconds: float = 0
-    until: Literal["rest", "call", "end"] = "rest"
-    """`rest`: it needs a person, or its call has ended. `call`: no call is open. `end`: it is resolved."""
+    until: Literal["rest", "call", "end"] | int = "rest"
+    """`rest`: it needs a person, or its call has ended. `call`: no call is open. `end`: it is resolved.
+    A number: its sequence is higher."""
 
     @property
     def name(self) -> str | None:

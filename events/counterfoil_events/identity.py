@@ -8,6 +8,7 @@ from counterfoil_events.strict_json import canonical
 
 AUTHORITY = 0  # the partition that holds actors, grants and policy; actions live in the others
 ACTION_ID = re.compile(r"act_[0-9a-f]{32}")
+HELD = "held:"
 
 
 def _hash(*names: str) -> str:
@@ -21,6 +22,10 @@ def action_id(principal: str, key: str) -> str:
 
 def compensation_id(original: str) -> str:
     return f"act_{_hash('undo', original)[:28]}{original[-4:]}"
+
+
+def held_ticket(holder: str) -> str:
+    return HELD + _hash("holder", holder)[:32]
 
 
 def partition_of(action: str, partitions: int) -> int:

@@ -50,7 +50,10 @@ CODES: dict[str, tuple[int, str]] = {
     "not_executed": (409, "Only an executed action can be undone; reconcile it first if its outcome is unknown."),
     "cannot_undo": (409, "Correct the effect by other means."),
     "version_required": (422, "State the version of the record that you mean to overwrite."),
+    # Tools that the caller runs.
+    "not_held": (409, "Only the caller that holds an action's claim speaks for its call."),
     # The service.
+    "overloaded": (429, "Nothing was recorded. Wait a little, and send it again."),
     "internal": (500, "This is a fault in the ledger; its log of errors has the cause."),
     "unavailable": (503, "It may or may not have been recorded. Sending it again, under the same key, is safe."),
     "log_shortened": (503, "An admin must check what was lost, then run `counterfoil resume`."),

@@ -58,6 +58,7 @@ ROWS: list[tuple[type[ev.ActionEvent], tuple[Phase, ...], Phase | None]] = [
     (ev.ActionClosedUnknown, (P.UNKNOWN, P.PENDING, P.APPROVED, *TURNED_AWAY), P.CLOSED_UNKNOWN),
     (ev.ActionConflicted, (P.SETTLED,), SAME),
     (ev.UndoProgressed, (P.SETTLED,), SAME),
+    (ev.ClaimKeptAlive, ANY, SAME),
     (ev.CallEnded, ANY, SAME),
     (ev.ActionReconciled, ANY, SAME),
     (ev.CancelRequested, ANY, SAME),

@@ -7,6 +7,7 @@ from pydantic import ConfigDict, Field
 
 from counterfoil_events.proposal import Precondition
 from counterfoil_events.values import (
+    Abortable,
     ActionClass,
     ActorKind,
     CancelState,
@@ -23,6 +24,15 @@ class View(Model):
     """A newer ledger may add fields."""
 
     model_config = ConfigDict(extra="ignore")
+
+
+class Hold(View):
+    """A live claim that a caller holds."""
+
+    ticket: str
+    lease_seconds: float
+    """Without a sign of life for this long, the outcome is unknown."""
+    abortable: Abortable
 
 
 class ActionView(View):
@@ -66,6 +76,9 @@ class ActionView(View):
     revoke_window: RevokeWindow | None
     proposed_at: datetime | None
     updated_at: datetime | None
+    hold: Hold | None = None
+    original: Json | None = None
+    """For a compensation: the `id`, `key`, `tool`, `reference`, `receipt` and `prior` state of what it undoes."""
 
 
 class Page(View):
@@ -96,6 +109,8 @@ class ActorView(View):
     roles: list[str]
     delegates: list[str]
     has_token: bool
+    tools: dict[str, ActionClass]
+    """Those that its roles have."""
 
 
 class Issued(View):

@@ -32,6 +32,7 @@ class Viewer(NamedTuple):
     name: str
     approves: list[str]
     undoes: list[str]
+    tools: list[str]
 
     def sees(self, step: ActionView) -> bool:
         """For a step of a run, which is never a compensation."""
@@ -79,8 +80,9 @@ class Listing(Tables[Standing]):
             where.append("status <> 'settled'")  # said again in the index's own words, so that it is used
         if viewer:
             tools = f"tool IN ({marks(viewer.approves)}) OR undoes IN ({marks(viewer.undoes)})"
-            where.append(f"(principal = ? OR proposer = ? OR {tools})")
-            parameters += [viewer.name, viewer.name, *viewer.approves, *viewer.undoes]
+            to_run = f"undoes IS NOT NULL AND tool IN ({marks(viewer.tools)})"
+            where.append(f"(principal = ? OR proposer = ? OR {tools} OR {to_run})")
+            parameters += [viewer.name, viewer.name, *viewer.approves, *viewer.undoes, *viewer.tools]
         sql = f"SELECT place, doc FROM {self.name} WHERE {' AND '.join(where)} ORDER BY place LIMIT ?"
         rows = self.select(sql, [*parameters, search.limit + 1])
         shown = rows[: search.limit]

@@ -47,6 +47,7 @@ class ReconciliationLayer:
     reads: ClassVar[tuple[type[Event], ...]] = (
         ev.ActionClaimed,
         ev.ActionDoubted,
+        ev.ClaimKeptAlive,
         ev.ActionUnknown,
         ev.CallEnded,
         ev.ActionSettled,
@@ -90,6 +91,8 @@ class ReconciliationLayer:
             case ev.CallEnded():
                 self._hear(event, event.outcome)
                 self.reference = self.reference or event.reference
+            case ev.ClaimKeptAlive():
+                next(call for call in self.calls if call.attempt == event.attempt).ended_at = None
             case ev.ActionUnknown():
                 self.calls[-1].reason = event.reason
             case ev.ActionReconciled():

@@ -1,1 +1,41 @@
-"""A ledger for the side effects of AI agents."""
+"""A ledger for the side effects of AI agents. Each name here is loaded when it is first used."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from counterfoil.client import (
+        Action,
+        AsyncClient,
+        Client,
+        LedgerError,
+        NotExecuted,
+        Pending,
+        Refused,
+        Stopped,
+        Unavailable,
+        Unknown,
+        current_action,
+        stop_if_asked,
+    )
+
+__all__ = [
+    "Action",
+    "AsyncClient",
+    "Client",
+    "LedgerError",
+    "NotExecuted",
+    "Pending",
+    "Refused",
+    "Stopped",
+    "Unavailable",
+    "Unknown",
+    "current_action",
+    "stop_if_asked",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name in __all__:
+        return getattr(import_module("counterfoil.client"), name)
+    raise AttributeError(f"module 'counterfoil' has no attribute {name!r}")

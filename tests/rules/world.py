@@ -91,6 +91,9 @@ class World:
     def wait_for(self, action, blocker):
         pass
 
+    def offer(self, action):
+        return None
+
     def ticket(self):
         return str(self.offset)
 

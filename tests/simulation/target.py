@@ -18,10 +18,10 @@ TIMES = f'timeout = "{TIMEOUT}s"\nsettle_lag = "{LAG}s"\nreconcile_after = ["200
 STATUS = 'status = "GET http://shop/status/{id}"'
 POLICY = f"""
 [roles.worker]
-tools = ["credit", "email", "update", "upsert"]
+tools = ["credit", "email", "update", "upsert", "own"]
 
 [roles.lead]
-approves = ["credit", "email", "update", "upsert"]
+approves = ["own", "credit", "email", "update", "upsert"]
 undoes = ["credit", "update"]
 
 [tools.credit]
@@ -32,6 +32,13 @@ abortable = "yes"
 cancel = "POST http://shop/stop/{{id}}"
 compensation = "withdraw"
 {STATUS}
+{TIMES}
+
+[tools.own]
+class = "compensable"
+auto_approve = "payload.amount < 90"
+abortable = "yes"
+compensation = "withdraw"
 {TIMES}
 
 [tools.withdraw]

@@ -20,6 +20,7 @@ from counterfoil_events.commands import ReconcileAction
 from counterfoil_events.event import FORMAT, encode
 from counterfoil_events.ledger_events import LedgerCreated
 from counterfoil_projections.folding import PROJECTORS, open_tables
+from tests.simulation.callers import ask_about, run_own_tool
 from tests.simulation.faults import make_trouble
 from tests.simulation.kafka import Group, Kafka
 from tests.simulation.loop import EPOCH, Loop, Process
@@ -115,6 +116,7 @@ class World(logging.Handler):
 
         people, chance = self.people, self.random.random
         acts = [sometime(people.work, self.random.choice(AGENTS)) for _ in range(self.random.randint(3, 9))]
+        acts += [sometime(run_own_tool, self, f"own-{n}") for n in range(self.random.choice([0, 1, 2]))]
         acts += [sometime(people.revoke, AGENTS[0])] if chance() < 0.4 else []
         acts += [sometime(people.change_the_policy)] if chance() < 0.15 else []
         acts += [sometime(make_trouble, self) for _ in range(self.random.randint(0, 5))]
@@ -137,12 +139,15 @@ class World(logging.Handler):
             busy = unknown or len(partitions) != self.partitions or any(action.calling for action in actions)
             if not busy and before == sum(map(len, self.kafka.topics.values())):
                 break
-            await asyncio.gather(
-                *(self.people.tell("admin", ReconcileAction(), a.id, 1) for a in unknown if not a.calling)
-            )
+            await asyncio.gather(*(self._ask_about(action) for action in unknown if not action.calling))
         for number in range(1, self.ledger.partitions):
             batches = seals.Reader(self.ledger, number, 0).feed(self.kafka.events(number))
             self.history.log[number] = [value for batch in batches for value in batch.values]
+
+    def _ask_about(self, action):
+        if action.claims[-1].is_held:
+            return ask_about(self, action)
+        return self.people.tell("admin", ReconcileAction(), action.id, 1)
 
     async def project(self):
         for tables in self.history.tables.values():

@@ -215,6 +215,7 @@ def all_that_can_be_resolved_is(history):
         require(not action.calling, f"{action.id} still has a call open")
         require(action.outcome != "unknown" or not action.claims[-1].status_query, f"{action.id} is still unknown")
         waits = (action.principal, action.proposal.run) in stuck
+        waits |= action.proposal.tool == "own"  # for a caller to run it
         require(action.phase is not Phase.APPROVED or waits, f"{action.id} was never claimed")
         require(all(claim.cancel != "requested" for claim in action.claims), f"{action.id}'s cancel never ended")
 

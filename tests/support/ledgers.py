@@ -34,6 +34,36 @@ MORE_POLICY = f"[roles.trial]\ntools = {list(CREDITS)}\napproves = {list(CREDITS
 )
 
 
+MORE_POLICY += """
+[roles.own]
+tools = ["own_pay", "own_hasty", "own_mail", "own_read", "own_refund"]
+approves = ["own_pay", "own_hasty", "own_mail"]
+undoes = ["own_pay"]
+
+[tools.own_pay]  # these have no call, so their caller runs them
+class = "compensable"
+auto_approve = "true"
+compensation = "own_refund"
+abortable = "yes"
+
+[tools.own_hasty]
+class = "compensable"
+auto_approve = "true"
+compensation = "own_refund"
+timeout = "1500ms"
+settle_lag = "100ms"
+
+[tools.own_refund]
+class = "irreversible"
+
+[tools.own_mail]
+class = "irreversible"
+
+[tools.own_read]
+class = "read"
+"""
+
+
 def ledger_for(shop, folder, kafka=None):
     """Not started yet: enter it."""
     return LedgerProcess(folder, shop.policy(MORE_POLICY), kafka=kafka, port=free_port(), env={"SHOP_KEY": shop.key})

@@ -19,10 +19,18 @@ def approving_role(authority: Authority, actor: Actor, action: Action) -> str | 
     return authority.role_with(actor.grants, "approves", action.proposal.tool) or undoing_role(authority, actor, action)
 
 
+def may_run(authority: Authority, actor: Actor, action: Action) -> bool:
+    """A tool that has no call is run by whoever proposed it, and a compensation by any whose role has that tool."""
+    if action.original:
+        return authority.role_with(actor.grants, "tools", action.proposal.tool) is not None
+    return actor.name == action.proposer
+
+
 def may_handle(authority: Authority, actor: Actor, action: Action) -> bool:
     return (
         actor.name in (action.proposer, action.principal)
         or ADMIN in actor.grants
+        or may_run(authority, actor, action)
         or bool(approving_role(authority, actor, action) or undoing_role(authority, actor, action))
     )
 

@@ -9,6 +9,7 @@ from counterfoil_events.rules.step import Step
 from counterfoil_events.transitions import Phase
 from counterfoil_events.values import Json, Outcome, overall
 
+MAX_RECEIPT_BYTES = 256 * 1024
 GRACE = timedelta(seconds=1)  # for a living sender to report that it closed the call
 
 
@@ -70,4 +71,4 @@ def watch(step: Step, action: Action) -> None:
 def until_given_up(step: Step, action: Action, claim: Claim) -> timedelta:
     """Another machine's clock made the deadline, so the owner also waits the whole span on its own."""
     closes_at = claim.deadline + claim.settle_lag + GRACE
-    return max(closes_at - step.now, closes_at - claim.claimed_at - step.facts.watched(action))
+    return max(closes_at - step.now, claim.lease + claim.settle_lag + GRACE - step.facts.watched(action))

@@ -53,11 +53,14 @@ def follow(step: Step, action: Action, claim: Claim) -> None:
         step.emit(action, ev.CancelUnknown, attempt=claim.attempt, reason=reason)
     elif state is CancelState.REQUESTED and _stop_is_owed(claim) and not step.busy(action, Stop):
         tool = step.authority.tool_at(action.proposal.tool, claim.policy_revision)
-        if tool is None:
-            stop_answered(step, action, ReportStop(attempt=claim.attempt, acknowledged=False, reason="tool lost"))
-            follow(step, action, claim)
-        elif tool.cancel:
+        if tool and tool.cancel:
             step.effects.append(Stop(action.id, tool, action.names(), claim.attempt))
+        elif claim.ended_at:
+            unheard = ReportStop(
+                attempt=claim.attempt, acknowledged=False, reason="its call ended with no word of a stop"
+            )
+            stop_answered(step, action, unheard)
+            follow(step, action, claim)
 
 
 def _stop_is_owed(claim: Claim) -> bool:

@@ -17,7 +17,8 @@ from counterfoil_events.values import ActionClass, Json, Outcome
 
 def claim(step: Step, action: Action, permit: Permit, reading: ReportPreconditions | None) -> None:
     tool, facts = permit.tool, step.facts
-    if facts.halted or not tool.call:
+    offer = None if tool.call else facts.offer(action)
+    if facts.halted or not (tool.call or offer):
         return
     if action.outcome is Outcome.UNKNOWN and not proposing.may_resend(step, action, action.proposal):
         raise Refusal("attempts_exhausted", "an earlier attempt is unknown, and it is too late to repeat it safely")
@@ -45,7 +46,7 @@ def claim(step: Step, action: Action, permit: Permit, reading: ReportPreconditio
         live = {"version": reading.versions[0], "prior": reading.prior}
         outbound.rehearse(tool, action.names() | {name: value for name, value in live.items() if value is not None})
 
-    ticket, deadline = facts.ticket(), step.now + tool.timeout
+    ticket, deadline = offer.holder if offer else facts.ticket(), step.now + tool.timeout
     step.emit(
         action,
         ev.ActionClaimed,
@@ -57,10 +58,11 @@ def claim(step: Step, action: Action, permit: Permit, reading: ReportPreconditio
         deadline=deadline,
         settle_lag=tool.settle_lag,
         abortable=tool.abortable,
-        status_query=tool.status is not None,
+        status_query=bool(tool.status or (offer and offer.status_query)),
         **read,
     )
-    step.effects.append(Send(action.id, tool, action.names(), action.attempt, ticket, deadline))
+    if tool.call:
+        step.effects.append(Send(action.id, tool, action.names(), action.attempt, ticket, deadline))
 
 
 def reader(step: Step, action: Action, tool: Tool) -> Tool | None:

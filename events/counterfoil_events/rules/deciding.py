@@ -7,7 +7,17 @@ from counterfoil_events import commands as cmd
 from counterfoil_events.action import UNDO_OPEN, Action
 from counterfoil_events.effects import Ask
 from counterfoil_events.proposal import Proposal
-from counterfoil_events.rules import access, approving, calls, cancelling, proposing, reconciling, routing, undoing
+from counterfoil_events.rules import (
+    access,
+    approving,
+    calls,
+    cancelling,
+    holding,
+    proposing,
+    reconciling,
+    routing,
+    undoing,
+)
 from counterfoil_events.rules.step import Step
 from counterfoil_events.transitions import UNCLAIMED, Phase
 from counterfoil_events.values import Abortable, CancelState
@@ -51,6 +61,8 @@ def _obey(step: Step, action: Action, request: cmd.Request, caller: cmd.Caller) 
             reconciling.release(step, action, actor, command)
         case cmd.UndoAction():
             return undoing.undo(step, action, actor, command)
+        case cmd.Held() | cmd.BeginQuery() | cmd.AnswerQuery():
+            holding.obey(step, action, actor, command)
         case _:
             access.must_see(authority, actor, action)
     return action
@@ -100,8 +112,12 @@ def until_next_advance(step: Step, action: Action) -> timedelta | None:
     return min(waits, default=None)
 
 
-def wait_is_over(step: Step, action: Action, until: str) -> bool:
+def wait_is_over(step: Step, action: Action, request: cmd.Request) -> bool:
     """For an action that is still open. A cancel brings it to rest at once if its tool cannot stop."""
+    if isinstance(request.command, cmd.Held):
+        return holding.wait_is_over(action, request.command)
+    if isinstance(until := request.until, int):
+        return action.sequence > until
     if until != "rest":
         still_open = action.calling if until == "call" else action.unresolved or action.revoke_window in UNDO_OPEN
         return not still_open and all(claim.cancel is not CancelState.REQUESTED for claim in action.claims)

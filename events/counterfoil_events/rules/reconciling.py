@@ -35,11 +35,14 @@ def _ask(step: Step, action: Action, by: str | None, revision: int) -> bool:
     tool = step.authority.tool_at(action.proposal.tool, revision)
     if tool is None or tool.status is None:
         return False
-    wait = _until_no_is_final(step, action)
-    final = wait is not None and wait <= ZERO
-    question = Question(asked_by=by, began=step.now, claims=len(action.claims), final=final, policy_revision=revision)
-    step.effects.append(Ask(action.id, tool, action.names(), question))
+    step.effects.append(Ask(action.id, tool, action.names(), question_now(step, action, by, revision)))
     return True
+
+
+def question_now(step: Step, action: Action, by: str | None, revision: int) -> Question:
+    wait = _until_no_is_final(step, action) if action.outcome is Outcome.UNKNOWN else None
+    final = wait is not None and wait <= ZERO
+    return Question(asked_by=by, began=step.now, claims=len(action.claims), final=final, policy_revision=revision)
 
 
 def _until_no_is_final(step: Step, action: Action) -> timedelta | None:
@@ -73,7 +76,7 @@ def query_ended(step: Step, action: Action, report: ReportQuery) -> None:
     if not action.claims:
         return
     said_no = verdict.outcome is Outcome.NOT_EXECUTED
-    final = question.final and question.claims == len(action.claims)
+    final = question.final and question.claims == len(action.claims) and not action.calling
     heard = {"attempt": action.claims[-1].attempt, "reason": verdict.reason, "code": verdict.code}
     step.emit(
         action, ev.ActionReconciled, question=question, answer=verdict.outcome, early=said_no and not final, **heard

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 from counterfoil_events.action import Action
 from counterfoil_events.action_events import ActionEvent
 from counterfoil_events.authority import Authority
+from counterfoil_events.commands import ClaimAction
 from counterfoil_events.effects import Effect
 from counterfoil_events.tool import Tool
 
@@ -45,6 +46,9 @@ class Facts(Protocol):
 
     def wait_for(self, action: Action, blocker: Action) -> None:
         """The action is advanced when the blocker changes."""
+
+    def offer(self, action: Action) -> ClaimAction | None:
+        """From a caller who is waiting, now, to run it. With none, the action holds no turn."""
 
     def ticket(self) -> str:
         """A name for a claim that no other claim has, void ones included."""

@@ -25,7 +25,7 @@ async def _order(gateway: Gateway, call: Call[Any, Any], subject: str = "") -> A
     return (await gateway.order(call, call.body, subject or call.action, call.query.wait)).view
 
 
-def _unless_refused(action: ActionView) -> ActionView:
+def unless_refused(action: ActionView) -> ActionView:
     if action.status is Status.REFUSED and action.code:
         raise Refusal(action.code, action.detail or "", action=action)
     return action
@@ -34,20 +34,24 @@ def _unless_refused(action: ActionView) -> ActionView:
 async def propose(gateway: Gateway, call: Call[Proposal, queries.Proposing]) -> ActionView:
     """Propose an action. The same key again gives the action as it stands."""
     if not call.query.cancel_on_disconnect:
-        return _unless_refused(await _order(gateway, call, subject_of(call)))
+        return unless_refused(await _order(gateway, call, subject_of(call)))
     taken = await gateway.order(call, call.body, subject_of(call), 0)  # one that is refused must cancel nothing
     if not taken.waiting:
-        return _unless_refused(taken.view)
+        return unless_refused(taken.view)
     waiting = asyncio.create_task(gateway.inspect(call.caller, taken.view.id, call.query.wait))
     gone = asyncio.ensure_future(call.gone())
     try:
         await asyncio.wait([waiting, gone], return_when=asyncio.FIRST_COMPLETED)
         if not waiting.done():
-            await gateway.order(Call(call.caller, None, None), cmd.CancelAction(on_disconnect=True), taken.view.id, 0)
-        return _unless_refused((await waiting).view.model_copy(update={"replayed": taken.view.replayed}))
+            await abandon(gateway, call)
+        return unless_refused((await waiting).view.model_copy(update={"replayed": taken.view.replayed}))
     finally:
         gone.cancel()
         waiting.cancel()
+
+
+async def abandon(gateway: Gateway, call: Call[Proposal, queries.Proposing]) -> None:
+    await gateway.order(Call(call.caller, None, None), cmd.CancelAction(on_disconnect=True), subject_of(call), 0)
 
 
 async def get(gateway: Gateway, call: Call[None, queries.Following]) -> ActionView:
@@ -57,7 +61,7 @@ async def get(gateway: Gateway, call: Call[None, queries.Following]) -> ActionVi
 
 async def approve(gateway: Gateway, call: Call[cmd.ApproveAction, queries.Wait]) -> ActionView:
     """Approve what has this digest."""
-    return _unless_refused(await _order(gateway, call))
+    return unless_refused(await _order(gateway, call))
 
 
 async def reject(gateway: Gateway, call: Call[cmd.RejectAction, queries.Wait]) -> ActionView:
@@ -87,7 +91,7 @@ async def release(gateway: Gateway, call: Call[cmd.ReleaseAction, queries.Wait])
 
 async def undo(gateway: Gateway, call: Call[cmd.UndoAction, queries.Await]) -> ActionView:
     """Run an executed action's compensation, and answer with that."""
-    return _unless_refused(await _order(gateway, call))
+    return unless_refused(await _order(gateway, call))
 
 
 async def evidence(gateway: Gateway, call: Call[None, queries.Nothing]) -> Evidence:
@@ -107,4 +111,5 @@ async def viewer(gateway: Gateway, caller: cmd.Caller) -> Viewer | None:
         return None
     roles = [role for name, role in gateway.authority.policy.roles.items() if name in actor.grants]
     approves = [tool for role in roles for tool in role.approves if actor.kind is ActorKind.PERSON]
-    return Viewer(actor.name, approves, [tool for role in roles for tool in role.undoes])
+    undoes, tools = ([tool for role in roles for tool in getattr(role, right)] for right in ("undoes", "tools"))
+    return Viewer(actor.name, approves, undoes, tools)

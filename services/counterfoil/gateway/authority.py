@@ -23,8 +23,10 @@ class PolicyInForce(View):
     policy: Policy
 
 
-def _view(actor: Actor) -> ActorView:
-    held = {"roles": list(actor.grants), "delegates": list(actor.delegates)}
+def _view(actor: Actor, policy: Policy) -> ActorView:
+    roles = [policy.roles[name] for name in actor.grants if name in policy.roles]
+    tools = {name: policy.tools[name].action_class for role in roles for name in role.tools}
+    held = {"roles": list(actor.grants), "delegates": list(actor.delegates), "tools": tools}
     return ActorView(name=actor.name, kind=actor.kind, has_token=actor.token_serial is not None, **held)
 
 
@@ -44,13 +46,13 @@ def _issued(gateway: Gateway, name: str) -> Issued:
 
 async def me(gateway: Gateway, call: Call[None, queries.Nothing]) -> ActorView:
     """The holder of this token."""
-    return _view(await gateway.actor(call.caller))
+    return _view(await gateway.actor(call.caller), gateway.authority.policy)
 
 
 async def actors(gateway: Gateway, call: Call[None, queries.Nothing]) -> Actors:
     """Every actor. For admins and auditors."""
     await _must_oversee(gateway, call.caller)
-    return Actors(items=[_view(actor) for actor in gateway.authority.actors.values()])
+    return Actors(items=[_view(actor, gateway.authority.policy) for actor in gateway.authority.actors.values()])
 
 
 async def add_actor(gateway: Gateway, call: Call[cmd.AddActor, queries.Nothing]) -> Issued:

@@ -1,9 +1,11 @@
 """What every operation can use, and the form of one call."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
+
+from pydantic import BaseModel
 
 from counterfoil.gateway.layers import Layers
 from counterfoil.ledger.answers import Answer
@@ -60,4 +62,6 @@ class Gateway:
         return (await self.router.ask(request)).or_raise()
 
 
+Stream = Callable[[Gateway, Call[Any, Any]], AsyncGenerator[tuple[str, BaseModel] | None]]
+"""Yields each item with its id, and None when it has only waited."""
 INSPECT = InspectAction()

@@ -1,29 +1,25 @@
 """Serves the operations over HTTP."""
 
-import logging
 from collections.abc import Callable
-from functools import cache, lru_cache
+from functools import cache
 from typing import Any
-from urllib.parse import parse_qsl
 
-from pydantic import BaseModel
 from starlette.responses import JSONResponse
-from starlette.routing import Route, Router
+from starlette.routing import BaseRoute, Route, Router, WebSocketRoute
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from counterfoil.gateway.gateway import Call, Gateway
 from counterfoil.gateway.openapi import document
 from counterfoil.gateway.operations import OPERATIONS, Operation, problem
+from counterfoil.gateway.reading import bearer, checked_command_id, checked_id, parse_query
+from counterfoil.gateway.socket import Socket
+from counterfoil.gateway.sse import send_events
 from counterfoil.health import health_routes
 from counterfoil.ledger.wire import MAX_COMMAND_BYTES
-from counterfoil.log.port import LogUnavailable
 from counterfoil_events import strict_json
-from counterfoil_events.identity import ACTION_ID
 from counterfoil_events.refusals import Refusal
 from counterfoil_events.views import Problem
 
-logger = logging.getLogger("counterfoil")
-MAX_COMMAND_ID_LENGTH = 128
 HEADERS = [(b"cache-control", b"no-store"), (b"x-content-type-options", b"nosniff")]
 PROBLEM_HEADERS = {
     401: [(b"www-authenticate", b"Bearer")],
@@ -36,7 +32,8 @@ def application(gateway: Gateway, is_ready: Callable[[], bool]) -> ASGIApp:
     paths: dict[str, dict[str, Operation]] = {}
     for operation in OPERATIONS:
         paths.setdefault(operation.path, {})[operation.method] = operation
-    routes = [Route(path, Endpoint(gateway, methods)) for path, methods in paths.items()]
+    routes: list[BaseRoute] = [Route(path, Endpoint(gateway, methods)) for path, methods in paths.items()]
+    routes.append(WebSocketRoute("/v1/socket", Socket(gateway)))
     described = cache(document)
     routes += [Route("/openapi.json", lambda _: JSONResponse(described())), *health_routes(is_ready)]
     return Router(routes, redirect_slashes=False, default=Endpoint(gateway, {}))
@@ -52,12 +49,12 @@ class Endpoint:
         if scope["type"] != "http":
             return await send({"type": "websocket.close"})
         try:
-            answer = await self._answer(scope, receive)
-        except (Refusal, LogUnavailable) as error:
+            operation, call, streamed = await self._understand(scope, receive)
+            if streamed and operation.stream:
+                return await send_events(operation.stream(self._gateway, call), receive, send)
+            answer = await operation.run(self._gateway, call)
+        except Exception as error:
             answer = problem(error)
-        except Exception:
-            logger.exception("%s %r broke", scope["method"], scope["path"])
-            answer = problem(Refusal("internal", "the gateway could not answer"))
         body, status, headers = answer.__pydantic_serializer__.to_json(answer), 200, HEADERS
         kind = b"application/json"
         if type(answer) is Problem:
@@ -68,7 +65,7 @@ class Endpoint:
         await send({"type": "http.response.start", "status": status, "headers": headers})
         return await send({"type": "http.response.body", "body": body})
 
-    async def _answer(self, scope: Scope, receive: Receive) -> BaseModel:
+    async def _understand(self, scope: Scope, receive: Receive) -> tuple[Operation, Call[Any, Any], bool]:
         operation, headers = self._methods.get(scope["method"]), dict(scope["headers"])
         if operation is None:
             code = "method_not_allowed" if self._methods else "not_found"
@@ -80,30 +77,7 @@ class Endpoint:
             call.action = checked_id(action)
         if command_id := headers.get(b"command-id"):
             call.command_id = checked_command_id(command_id.decode("latin-1"))
-        return await operation.run(self._gateway, call)
-
-
-def bearer(headers: dict[bytes, bytes]) -> str:
-    scheme, _, token = headers.get(b"authorization", b"").decode("latin-1").partition(" ")
-    return token.strip() if scheme.lower() == "bearer" else ""
-
-
-def checked_id(action: str) -> str:
-    if not ACTION_ID.fullmatch(action):
-        raise Refusal("not_found", f"{action[:80]!r} is not an action's id; to find one by its key, search with ?key=")
-    return action
-
-
-def checked_command_id(text: str) -> str:
-    if len(text) > MAX_COMMAND_ID_LENGTH or not (text.isascii() and text.isprintable()):
-        raise Refusal("invalid", f"Command-Id: use at most {MAX_COMMAND_ID_LENGTH} printable ASCII characters")
-    return text
-
-
-@lru_cache(maxsize=256)
-def parse_query(model: type[BaseModel], text: bytes) -> Any:
-    """A parameter that is left empty is not given."""
-    return strict_json.validate(model, dict(parse_qsl(text.decode("latin-1"))))
+        return operation, call, b"text/event-stream" in headers.get(b"accept", b"")
 
 
 async def _read(receive: Receive) -> bytes:

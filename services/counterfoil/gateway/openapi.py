@@ -17,7 +17,14 @@ COMMAND_ID = {
     "description": "A command with an id acts once, however often it is sent.",
     "schema": {"type": "string", "maxLength": 128},
 }
-NO_COMMAND_ID = ("authority.add_actor", "authority.replace_token", "authority.resume", "runs.undo")
+NO_COMMAND_ID = (
+    "authority.add_actor",
+    "authority.replace_token",
+    "authority.resume",
+    "runs.undo",
+    "holding.claim",
+    "holding.question",
+)
 
 
 def document() -> Json:
@@ -60,6 +67,8 @@ def _describe(operation: Operation, references: dict[Any, Json], schemas: Json) 
             "default": {"description": "Refused."} | content(Problem, "serialization", "application/problem+json"),
         },
     }
+    if operation.stream:
+        described["responses"]["200"]["content"]["text/event-stream"] = {"schema": {"type": "string"}}
     if operation.body:
         required = any(field.is_required() for field in operation.body.model_fields.values())
         described["requestBody"] = {"required": required} | content(operation.body, "validation")

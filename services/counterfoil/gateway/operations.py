@@ -1,5 +1,6 @@
 """The API as one table. Routes, their parsing and the OpenAPI document all come from it."""
 
+import logging
 from collections.abc import Awaitable, Callable
 from http import HTTPStatus
 from types import NoneType
@@ -7,8 +8,8 @@ from typing import Any, get_args, get_type_hints
 
 from pydantic import BaseModel
 
-from counterfoil.gateway import actions, authority, runs
-from counterfoil.gateway.gateway import Call, Gateway
+from counterfoil.gateway import actions, authority, holding, runs, updates
+from counterfoil.gateway.gateway import Call, Gateway, Stream
 from counterfoil.log.port import LogUnavailable
 from counterfoil_events.refusals import Refusal
 from counterfoil_events.views import Problem
@@ -17,8 +18,10 @@ from counterfoil_events.views import Problem
 class Operation:
     """Its function's annotations give the models of its body, its query and its answer."""
 
-    def __init__(self, route: str, run: Callable[[Gateway, Call[Any, Any]], Awaitable[BaseModel]]) -> None:
-        self.route, self.run = route, run
+    def __init__(
+        self, route: str, run: Callable[[Gateway, Call[Any, Any]], Awaitable[BaseModel]], stream: Stream | None = None
+    ) -> None:
+        self.route, self.run, self.stream = route, run, stream
         self.method, self.path = route.split()
         self.name = f"{run.__module__.rpartition('.')[2]}.{run.__name__}"
         hints = get_type_hints(run)
@@ -29,9 +32,9 @@ class Operation:
 
 
 OPERATIONS = [
-    Operation("POST /v1/actions", actions.propose),
+    Operation("POST /v1/actions", actions.propose, updates.of_proposal),
     Operation("GET /v1/actions", actions.search),
-    Operation("GET /v1/actions/{id}", actions.get),
+    Operation("GET /v1/actions/{id}", actions.get, updates.of_action),
     Operation("GET /v1/actions/{id}/evidence", actions.evidence),
     Operation("POST /v1/actions/{id}/approve", actions.approve),
     Operation("POST /v1/actions/{id}/reject", actions.reject),
@@ -39,6 +42,11 @@ OPERATIONS = [
     Operation("POST /v1/actions/{id}/reconcile", actions.reconcile),
     Operation("POST /v1/actions/{id}/release", actions.release),
     Operation("POST /v1/actions/{id}/undo", actions.undo),
+    Operation("POST /v1/actions/{id}/claim", holding.claim),
+    Operation("POST /v1/actions/{id}/keep-alive", holding.keep_alive),
+    Operation("POST /v1/actions/{id}/end", holding.end),
+    Operation("POST /v1/actions/{id}/question", holding.question),
+    Operation("POST /v1/actions/{id}/answer", holding.answer),
     Operation("POST /v1/cancellations", actions.cancel_key),
     Operation("GET /v1/run", runs.get),
     Operation("POST /v1/run/undo", runs.undo),
@@ -56,8 +64,14 @@ OPERATIONS = [
 ]
 
 
-def problem(error: Refusal | LogUnavailable) -> Problem:
-    refusal = error if isinstance(error, Refusal) else Refusal("unavailable", "the log cannot be reached")
+def problem(error: Exception) -> Problem:
+    if isinstance(error, Refusal):
+        refusal = error
+    elif isinstance(error, LogUnavailable):
+        refusal = Refusal("unavailable", "the log cannot be reached")
+    else:
+        logging.getLogger("counterfoil").error("an operation broke", exc_info=error)
+        refusal = Refusal("internal", "the gateway could not answer")
     action = refusal.facts.get("action")
     return Problem(
         title=HTTPStatus(refusal.status).phrase,

@@ -3,7 +3,7 @@
 import asyncio
 from dataclasses import dataclass, field
 
-from counterfoil_events.commands import Request
+from counterfoil_events.commands import Question, Request
 from counterfoil_events.refusals import Refusal
 from counterfoil_events.views import ActionView
 
@@ -18,6 +18,7 @@ class Answer:
     """A projector that has reached this offset has seen all that the answer rests on."""
     in_flight: tuple[str, ...] = ()
     unknown: tuple[str, ...] = ()
+    question: Question | None = None
 
     @property
     def view(self) -> ActionView:

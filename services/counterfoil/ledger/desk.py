@@ -8,6 +8,7 @@ from collections import Counter, deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from typing import cast
 
 from counterfoil.clock import Clock
 from counterfoil.ledger.answers import Answer, Job
@@ -16,8 +17,9 @@ from counterfoil.ledger.turns import Turns
 from counterfoil_events.action import Action
 from counterfoil_events.advice import view
 from counterfoil_events.authority import Authority
+from counterfoil_events.commands import ClaimAction, Request
 from counterfoil_events.effects import Effect, Send
-from counterfoil_events.rules import deciding
+from counterfoil_events.rules import deciding, holding
 from counterfoil_events.rules.step import Step
 from counterfoil_events.transitions import Phase
 
@@ -28,7 +30,7 @@ MIN_TIMER_SECONDS = 0.005  # a timer may fire a little early, and must not spin 
 class Watch:
     """What the owner knows of an open action beyond its events."""
 
-    calls: list[datetime | None]
+    calls: list[tuple[datetime, datetime | None]]
     since: float
     timer: asyncio.TimerHandle | None = None
     waiting: list[Job] = field(default_factory=list)
@@ -41,6 +43,8 @@ class Desk:
         self.book, self.authority, self.clock, self.ticket, self._stir = book, authority, clock, ticket, stir
         self.action, self.record, self.marked, self.tagged = book.action, book.record, book.marked, book.tagged
         self.claiming = True
+        self.request: Request | None = None
+        """The one that is being decided."""
         self.turns = Turns(self.wake)
         self.errands: Counter[tuple[str, type[Effect]]] = Counter()
         self.due: deque[str] = deque()
@@ -72,6 +76,15 @@ class Desk:
         if not action.calling:
             self.turns.give_back(action.id)
         self.turns.queue(action.id, blocker.id)
+
+    def offer(self, action: Action) -> ClaimAction | None:
+        watch = self._watches.get(action.id)
+        for request in [self.request, *(job.request for job in (watch.waiting if watch else ()))]:
+            if request and request.subject == action.id and holding.stands(self.step(), action, request):
+                return cast(ClaimAction, request.command)
+        if not action.calling:
+            self.turns.give_back(action.id)
+        return None
 
     def wake(self, action_id: str) -> None:
         self.due.append(action_id)
@@ -130,7 +143,7 @@ class Desk:
             self.answers.append((job, Answer(view(action, replayed=job.replayed), waiting=True)))
 
     def _answered(self, step: Step, action: Action, job: Job) -> bool:
-        if action.id in self.book.open and not deciding.wait_is_over(step, action, job.request.until):
+        if action.id in self.book.open and not deciding.wait_is_over(step, action, job.request):
             return False
         if job.timer:
             job.timer.cancel()
@@ -152,5 +165,5 @@ class Desk:
         return jobs
 
 
-def _calls(action: Action) -> list[datetime | None]:
-    return [claim.ended_at for claim in action.claims]
+def _calls(action: Action) -> list[tuple[datetime, datetime | None]]:
+    return [(claim.deadline, claim.ended_at) for claim in action.claims]

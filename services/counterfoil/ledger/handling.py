@@ -8,7 +8,7 @@ from counterfoil_events.action import Action
 from counterfoil_events.identity import compensation_id
 from counterfoil_events.proposal import Proposal
 from counterfoil_events.refusals import Refusal
-from counterfoil_events.rules import access, cancelling, deciding, proposing
+from counterfoil_events.rules import access, cancelling, deciding, proposing, reconciling
 from counterfoil_events.rules.step import Step
 from counterfoil_events.transitions import UNCLAIMED, Phase
 from counterfoil_events.values import Outcome
@@ -28,7 +28,7 @@ def handle(desk: Desk, request: cmd.Request, job: Job | None) -> None:
     began, step, book = desk.clock.monotonic(), desk.step(), desk.book
     name, command, offset = request.name, request.command, book.offset
     earlier = book.marked(name) if name else None
-    book.command = None if earlier else name
+    book.command, desk.request = None if earlier else name, request
     action, answer = None, Answer()
     try:
         if isinstance(command, cmd.RecordRevision):
@@ -52,9 +52,12 @@ def handle(desk: Desk, request: cmd.Request, job: Job | None) -> None:
         answer = Answer(refusal=(refusal.code, refusal.detail))
         if not (earlier and earlier.startswith("refused ")) and not isinstance(command, cmd.InspectAction):
             _record_refusal(desk, step, request, refusal, None if earlier else name)
-    book.command = None
+    book.command = desk.request = None
     desk.finish(step, action, began)
-    if job and action and (request.caller or isinstance(command, cmd.InspectAction)):
+    if job and action and request.caller and isinstance(command, cmd.BeginQuery):
+        question = reconciling.question_now(step, action, request.caller.name, action.claims[-1].policy_revision)
+        desk.answers.append((job, Answer(question=question)))
+    elif job and action and (request.caller or isinstance(command, cmd.InspectAction)):
         job.replayed |= bool(earlier and earlier.startswith("repeated ") and isinstance(command, Proposal))
         desk.answer(step, action, job)
     elif job:

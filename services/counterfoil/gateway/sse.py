@@ -1,0 +1,56 @@
+"""Sends a stream as server-sent events."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine
+from contextlib import aclosing, suppress
+from typing import Any
+
+from pydantic import BaseModel
+from starlette.types import Receive, Send
+
+from counterfoil.gateway.operations import problem
+
+SLOW_READER_SECONDS = 10
+HEADERS = [(b"content-type", b"text/event-stream"), (b"cache-control", b"no-store"), (b"x-accel-buffering", b"no")]
+Items = AsyncGenerator[tuple[str, BaseModel] | None]
+
+
+async def send_events(items: Items, receive: Receive, send: Send) -> None:
+    """An error before the first item is raised, so that it gets its own status."""
+    with suppress(TimeoutError):
+        await until_gone(_send(items, send), receive)
+
+
+async def until_gone(job: Coroutine[Any, Any, None], reader_gone: Callable[[], Awaitable[Any]]) -> None:
+    sending, gone = asyncio.create_task(job), asyncio.ensure_future(reader_gone())
+    try:
+        await asyncio.wait([sending, gone], return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        gone.cancel()
+        sending.cancel()
+    with suppress(asyncio.CancelledError):
+        await sending
+
+
+async def _send(items: Items, send: Send) -> None:
+    async def write(text: bytes, *, more: bool = True) -> None:
+        async with asyncio.timeout(SLOW_READER_SECONDS):
+            await send({"type": "http.response.body", "body": text, "more_body": more})
+
+    async with aclosing(items):
+        first = await anext(items)
+        await send({"type": "http.response.start", "status": 200, "headers": HEADERS})
+        await write(_event(first))
+        last = b""
+        try:
+            async for item in items:
+                await write(_event(item))
+        except TimeoutError:
+            raise
+        except Exception as error:
+            last = b"event: problem\ndata: %b\n\n" % problem(error).model_dump_json().encode()
+        await write(last, more=False)
+
+
+def _event(item: tuple[str, BaseModel] | None) -> bytes:
+    return b":\n\n" if item is None else f"id: {item[0]}\ndata: {item[1].model_dump_json()}\n\n".encode()

@@ -1,0 +1,1 @@
+"""A pytest fixture that gives a throwaway ledger."""

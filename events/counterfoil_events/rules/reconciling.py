@@ -77,6 +77,11 @@ def query_ended(step: Step, action: Action, report: ReportQuery) -> None:
         return
     said_no = verdict.outcome is Outcome.NOT_EXECUTED
     final = question.final and question.claims == len(action.claims) and not action.calling
+    final &= all(
+        claim.ended_at + claim.settle_lag <= question.began
+        for claim in action.claims
+        if claim.ended_at and claim.outcome is Outcome.UNKNOWN
+    )
     heard = {"attempt": action.claims[-1].attempt, "reason": verdict.reason, "code": verdict.code}
     step.emit(
         action, ev.ActionReconciled, question=question, answer=verdict.outcome, early=said_no and not final, **heard

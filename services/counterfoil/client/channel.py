@@ -23,7 +23,7 @@ from counterfoil_events.views import Problem
 
 ANSWER_SECONDS = 20  # beyond the wait that a call asked for
 MAX_LINE_BYTES = 2**20
-PASSING = ("unavailable", "overloaded")
+PASSING = ("unavailable", "overloaded", "layer_behind")
 _encode = json.JSONEncoder(separators=(",", ":")).encode
 
 

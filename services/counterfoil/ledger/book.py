@@ -74,12 +74,19 @@ class Book:
 
     def replay(self, batch: Batch) -> None:
         for value in batch.values:
-            event, action = decode(value), None
-            if isinstance(event, ActionEvent):
-                aggregate = self._aggregate(event.originator_id)
-                event.mutate(aggregate)
-                action = aggregate.state
-            self._enter(event, StoredEvent(event.originator_id, event.originator_version, event.type, value), action)
+            self.recall(decode(value), value)
+        self.close_batch(batch)
+
+    def recall(self, event: Event, value: bytes) -> None:
+        """Enters an event that is already on the log."""
+        action = None
+        if isinstance(event, ActionEvent):
+            aggregate = self._aggregate(event.originator_id)
+            event.mutate(aggregate)
+            action = aggregate.state
+        self._enter(event, StoredEvent(event.originator_id, event.originator_version, event.type, value), action)
+
+    def close_batch(self, batch: Batch) -> None:
         self.reindex()
         self.offset = batch.end
         self.commit(self.cut(), batch)

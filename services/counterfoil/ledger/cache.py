@@ -47,7 +47,7 @@ class _OneConnection(SQLiteConnectionPool):
 
 
 class Cache(SQLiteAggregateRecorder):
-    """Its unique index is eventsourcing's check that no version is stored twice."""
+    """A row has those of one action's events that came between two checkpoints."""
 
     def __init__(self, path: Path | str, ledger: str) -> None:
         try:
@@ -77,12 +77,12 @@ class Cache(SQLiteAggregateRecorder):
         ]
 
     def select_events(self, originator_id: UUID | str, **bounds: Any) -> Sequence[StoredEvent]:
-        """Most ids are new, and this says so without a transaction."""
-        if not self._db.execute(
-            "SELECT 1 FROM stored_events WHERE originator_id = ? LIMIT 1", (originator_id,)
-        ).fetchall():
-            return ()
-        return super().select_events(originator_id, **bounds)
+        sql = "SELECT originator_version, state FROM stored_events WHERE originator_id = ? ORDER BY originator_version"
+        return [
+            StoredEvent(originator_id, version, "", value)
+            for first, joined in self._db.execute(sql, (originator_id,)).fetchall()
+            for version, value in enumerate(joined.split(b"\n"), first)
+        ]
 
     def marked(self, mark: str) -> str | None:
         rows = self._db.execute("SELECT value FROM marks WHERE mark = ?", (mark,)).fetchall()
@@ -93,8 +93,15 @@ class Cache(SQLiteAggregateRecorder):
 
     def store(self, draft: Draft, end: int, seal: str) -> None:
         position = json.dumps([self._ledger, end, seal, *draft.standing])
+        runs: dict[UUID | str, list[StoredEvent]] = {}
+        for event in draft.events:
+            runs.setdefault(event.originator_id, []).append(event)
+        rows = [
+            StoredEvent(action, run[0].originator_version, "", b"\n".join([event.state for event in run]))
+            for action, run in runs.items()
+        ]
         with self.datastore.transaction(commit=True) as cursor:
-            self._insert_events(cursor, draft.events)
+            self._insert_events(cursor, rows)
             cursor.executemany("REPLACE INTO marks VALUES (?, ?)", [*draft.marks.items(), ("position", position)])
             cursor.executemany("REPLACE INTO open VALUES (?)", [(id,) for id, still in draft.open.items() if still])
             cursor.executemany(

@@ -11,7 +11,7 @@ from counterfoil_events.refusals import Refusal
 
 # Under each heading of --help: a command, and the module that has a function or a group of that name.
 HEADINGS = {
-    "Start": {"demo": "demo", "init": "starting", "check": "checking", "up": "services"},
+    "Start": {"demo": "demo", "init": "starting", "check": "checking", "up": "services", "mcp": "mcp"},
     "Actions": dict.fromkeys(("propose", "list", "evidence", "run"), "actions"),
     "Decide": {"approve": "deciding", "reject": "deciding"},
     "Recover": {"cancel": "recovering", "reconcile": "recovering", "release": "recovering", "undo": "undoing"},

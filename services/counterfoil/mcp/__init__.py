@@ -1,0 +1,1 @@
+"""A proxy that governs the tools of any stdio MCP server."""

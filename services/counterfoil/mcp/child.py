@@ -1,0 +1,48 @@
+"""The MCP server behind the proxy."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+
+from mcp import Client, MCPError, StdioServerParameters
+from mcp.types import CallToolResult, Tool
+
+from counterfoil.errors import SetupError
+from counterfoil_events.values import Json
+
+MAX_PAGES = 1000  # a server whose cursor never ends must not hang us
+
+
+@asynccontextmanager
+async def started(command: list[str]) -> AsyncIterator[Client]:
+    env = {name: value for name, value in os.environ.items() if not name.startswith("COUNTERFOIL_")}
+    server = StdioServerParameters(command=command[0], args=command[1:], env=env)
+    async with AsyncExitStack() as stack:
+        try:
+            # A success that breaks its own output schema is still a success. The host checks it.
+            child = await stack.enter_async_context(Client(server, cache=None, validate_tool_results=False))
+        except Exception as error:
+            while isinstance(error, ExceptionGroup):
+                error = error.exceptions[0]
+            raise SetupError(f"{command[0]} did not start as an MCP server: {error}") from None
+        yield child
+
+
+async def tools_of(child: Client) -> list[Tool]:
+    tools, cursor = [], None
+    for _ in range(MAX_PAGES):
+        page = await child.list_tools(cursor=cursor)
+        tools += page.tools
+        if not (cursor := page.next_cursor):
+            return tools
+    raise MCPError(-32603, f"the server's list of tools has more than {MAX_PAGES} pages")
+
+
+async def hear_out(child: Client, tool: str, arguments: Json) -> CallToolResult:
+    """Takes no cancel: a server never answers a cancelled request, so its outcome would be lost."""
+    call = asyncio.create_task(child.call_tool(tool, arguments))
+    while not call.done():
+        with suppress(asyncio.CancelledError):
+            await asyncio.wait([call])
+    return call.result()

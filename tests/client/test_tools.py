@@ -10,6 +10,7 @@ from datetime import date
 from decimal import Decimal
 from uuid import UUID
 
+import httpx
 import pytest
 from pydantic import BaseModel
 
@@ -180,7 +181,7 @@ def test_a_caller_that_is_cancelled_leaves_it_unknown_and_on_the_record(scene, a
             return paying.cancelled(), await client.get(began.result())
 
     cancelled, action = asyncio.run(main())
-    assert (cancelled, action.outcome, action.in_flight, action.cancel) == (True, "unknown", False, "confirmed")
+    assert (cancelled, action.outcome, action.in_flight, action.cancel) == (True, "unknown", False, "unknown")
 
 
 def test_a_compensation_waits_for_a_worker_whose_role_has_it(scene, agent, lead, connect):
@@ -208,3 +209,27 @@ def test_only_the_proposer_may_claim_and_only_the_holder_report(scene, agent, le
     with pytest.raises(Exception, match="not_held"):
         scene.agent.post(f"/v1/actions/{action.id}/end", {"holder": "another invocation's", "outcome": "not_executed"})
     assert agent.get(action).outcome == "unknown"
+
+
+def test_a_generator_is_never_taken_for_an_effect(agent):
+    with pytest.raises(TypeError, match="generator"):
+        agent.govern("own_pay", {}, lambda: (pytest.fail("it ran") for _ in "1"), key="pay")
+    assert agent.propose("own_pay", key="pay").outcome == "unknown"
+
+
+def test_an_async_function_under_the_blocking_client_may_use_that_client(agent):
+    async def pay():
+        return agent.get(current_action()).outcome
+
+    assert agent.govern("own_pay", {}, pay, key="pay") == "unknown"
+
+
+def test_an_offer_goes_with_the_worker_that_made_it(scene, agent):
+    earlier = scene.operation("earlier", cut="after")
+    scene.agent.propose(scene.credit("earlier", run="order"))
+    action = agent.propose("own_pay", key="pay", run="order")
+    offer = {"holder": "a secret of one invocation", "attempt": 1}
+    with pytest.raises(httpx.ReadTimeout):
+        scene.agent.request("POST", f"/v1/actions/{action.id}/claim", json=offer, timeout=0.3)
+    agent.reconcile(earlier.id)
+    assert agent.govern("own_pay", {}, lambda: "ran", key="pay", run="order") == "ran"

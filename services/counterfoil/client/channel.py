@@ -74,7 +74,9 @@ class Link:
         return self._task is not None and self._task.get_loop() is loop and not self._task.done()
 
     def start(self, channel: Channel) -> None:
+        self._failure = of_code(Unavailable, "unavailable", f"the connection to the ledger at {channel.url} was lost")
         self._task = asyncio.create_task(self._run(channel))
+        self._task.add_done_callback(self._fail)
 
     async def ask(self, number: int, line: str, seconds: float) -> Any:
         loop = asyncio.get_running_loop()
@@ -93,7 +95,6 @@ class Link:
         self._ready.set()
 
     async def _run(self, channel: Channel) -> None:
-        failure = of_code(Unavailable, "unavailable", f"the connection to the ledger at {channel.url} was lost")
         try:
             async with connect(
                 f"ws{channel.url.removeprefix('http')}/v1/socket",
@@ -114,13 +115,14 @@ class Link:
                         job.cancel()
                     await asyncio.gather(*jobs, return_exceptions=True)
         except InvalidStatus as error:
-            failure = _turned_away(channel.url, error.response.status_code, bytes(error.response.body))
+            self._failure = _turned_away(channel.url, error.response.status_code, bytes(error.response.body))
         except (OSError, WebSocketException) as error:
-            failure = of_code(Unavailable, "unavailable", f"no ledger answers at {channel.url} ({error})")
-        finally:
-            for answer, _ in self._waiting.values():
-                if not answer.done():
-                    answer.set_exception(failure)
+            self._failure = of_code(Unavailable, "unavailable", f"no ledger answers at {channel.url} ({error})")
+
+    def _fail(self, _: object) -> None:
+        for answer, _ in self._waiting.values():
+            if not answer.done():
+                answer.set_exception(self._failure)
 
     async def _write(self, connection: ClientConnection) -> None:
         """All that is ready goes in one frame, up to a size that the gateway takes."""
@@ -150,6 +152,7 @@ class Link:
 
     async def close(self) -> None:
         if self._task and self.serves(asyncio.get_running_loop()):
+            self._failure = Unavailable("closed", "the client was closed", self._failure.advice)
             self._task.cancel()
             await asyncio.wait([self._task])
 

@@ -7,7 +7,8 @@ function and one for an async function, so the function itself always runs where
 import asyncio
 import inspect
 from collections.abc import Awaitable, Callable, Coroutine, Generator
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import copy_context
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -97,7 +98,7 @@ def _run(invocation: Invocation, job: Job) -> Steps:
     try:
         value = yield job.run
     except BaseException as error:
-        harmless, stopped = isinstance(error, job.no_effect), isinstance(error, Stopped | asyncio.CancelledError)
+        harmless, stopped = isinstance(error, job.no_effect), isinstance(error, Stopped) and invocation.must_stop
         if not isinstance(error, Exception):
             yield invocation.abandon()
         reason = f"the tool raised {type(error).__name__}"
@@ -109,6 +110,9 @@ def _run(invocation: Invocation, job: Job) -> Steps:
         raise Unknown("unknown", f'{action.id} (key "{action.key}"): {reason}', advice, action) from error
     finally:
         CURRENT.reset(outer)
+    if inspect.isgenerator(value) or inspect.isasyncgen(value):
+        yield invocation.end(Outcome.UNKNOWN, "the tool returned a generator")
+        raise TypeError(f"{job.tool} returned a generator, whose work would come after its claim has ended")
     yield invocation.end(Outcome.EXECUTED, "the tool returned", value)
     return value
 
@@ -123,9 +127,15 @@ def drive(steps: Steps, submit: Submit) -> Any:
             return done.value
         try:
             result = step() if callable(step) else submit(step).result()
-            resume, result = steps.send, submit(result).result() if inspect.iscoroutine(result) else result
+            resume, result = steps.send, _finish(result) if inspect.iscoroutine(result) else result
         except BaseException as error:
             resume, result = steps.throw, error
+
+
+def _finish(coroutine: Coroutine[Any, Any, Any]) -> Any:
+    """On a loop of its own: this thread may have one running, and the client's must never run a caller's code."""
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(copy_context().run, asyncio.run, _stoppable(coroutine)).result()
 
 
 async def drive_async(steps: Steps, submit: Submit) -> Any:

@@ -79,7 +79,10 @@ class Desk:
 
     def offer(self, action: Action) -> ClaimAction | None:
         watch = self._watches.get(action.id)
-        for request in [self.request, *(job.request for job in (watch.waiting if watch else ()))]:
+        for request in [
+            self.request,
+            *(job.request for job in (watch.waiting if watch else ()) if not job.answer.done()),
+        ]:
             if request and request.subject == action.id and holding.stands(self.step(), action, request):
                 return cast(ClaimAction, request.command)
         if not action.calling:

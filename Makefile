@@ -50,5 +50,6 @@ $(BIN)/pip:
 .venv/.tools: .venv/.product
 	@echo "Installing the test and lint tools into .venv"
 	@$(BIN)/python -c '$(DEV_GROUP)' > .venv/tools.txt
-	@$(INSTALL) --constraint constraints.txt --requirement .venv/tools.txt
+	@$(INSTALL) --constraint constraints.txt --requirement .venv/tools.txt \
+		--editable '.[langchain,mcp,openai-agents,pydantic-ai]'
 	@touch $@

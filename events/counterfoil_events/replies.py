@@ -45,6 +45,15 @@ def read_answer(tool: Tool, reply: Reply, action: Json) -> Verdict:
     return _verdict(tool.answer, reply, action, outcome, f"the target's answer says {words}", None)
 
 
+def could_mean(tool: Tool, code: int | None, outcome: Outcome) -> bool:
+    """As far as the status code alone can tell. With none, only "nothing was sent" is a verdict."""
+    if code is None:
+        return outcome is not Outcome.EXECUTED
+    if outcome is Outcome.EXECUTED:
+        return bool(tool.reply.executed) or (200 <= code < 300 and code != 202)
+    return outcome is Outcome.UNKNOWN or bool(tool.reply.not_executed) or code in TURNED_DOWN
+
+
 def version_in(tool: Tool, reply: Reply, action: Json) -> Version | None:
     version = evaluate(tool.version, reply.names(action))
     return version if type(version) in (int, str) and len(str(version)) <= 512 else None

@@ -93,9 +93,11 @@ class Tables(Generic[F]):
         document: F = self._codec.validate_json(text)
         return document
 
+    def dump(self, document: F) -> str:
+        return self._codec.serializer.to_json(document).decode()
+
     def save(self, ledger: str, documents: dict[str, F], was: dict[int, Position], now: dict[int, Position]) -> None:
-        dump = self._codec.serializer.to_json
-        rows = [(action, dump(doc).decode(), *self.values(doc)) for action, doc in documents.items()]
+        rows = [(action, self.dump(doc), *self.values(doc)) for action, doc in documents.items()]
         with self.transaction(writing=True):
             if self.positions() != was:
                 raise Overtaken

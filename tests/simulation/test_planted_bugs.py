@@ -62,8 +62,8 @@ BUGS = {
     "run past an unknown step": (claiming.claim, "action.proposal.run and", "False and", "no_step_is_claimed"),
     "lose a batch in a projector": (
         Projector.take,
-        "values += batch.values",
-        "values = batch.values",
+        "reader.feed(some)",
+        "reader.feed(some)[-1:]",
         "each_projector",
     ),
     "obey a command twice": (handling.handle, "book.marked(name) if name else None", "None", "a_command_acts_once"),

@@ -10,6 +10,7 @@ from unittest.mock import patch
 
 from cryptography.exceptions import InvalidSignature
 
+from counterfoil.auditing.replay import Replay
 from counterfoil.keys import Keys
 from counterfoil.ledger.cache import Cache
 from counterfoil.ledger.keeper import Keeper
@@ -108,6 +109,8 @@ class World(logging.Handler):
         await play(self)
         await self._calm()
         await self.project()
+        replay = Replay(self.kafka, self.ledger)
+        self.history.unlawful = (await replay.run(await replay.ends())).unlawful
 
     async def _storm(self):
         async def sometime(act, *arguments):

@@ -57,6 +57,8 @@ class History:
     revocations: list[Revocation] = field(default_factory=list)
     log: dict[int, list[bytes]] = field(default_factory=dict)
     """The records that count, for each partition of actions."""
+    unlawful: list = field(default_factory=list)
+    """What an auditor's replay of the log named."""
     tables: dict = field(default_factory=dict)
     """Each projector's tables, once it has caught up."""
 
@@ -206,6 +208,10 @@ def each_projector_equals_a_fresh_fold(history):
         require(_documents(history.tables[name]) == documents, f"the {name} tables are not the fold of the log")
 
 
+def every_transition_is_lawful(history):
+    require(not history.unlawful, history.unlawful[:3])
+
+
 def all_that_can_be_resolved_is(history):
     """Once faults have ended, and each unknown has been asked about."""
     stuck = {
@@ -236,6 +242,7 @@ INVARIANTS = [
     one_compensation_per_original,
     no_step_is_claimed_behind_an_unknown_one,
     each_projector_equals_a_fresh_fold,
+    every_transition_is_lawful,
     all_that_can_be_resolved_is,
 ]
 

@@ -10,6 +10,7 @@ from counterfoil_events.transitions import Phase
 from counterfoil_events.values import Json, Outcome, overall
 
 MAX_RECEIPT_BYTES = 256 * 1024
+NEVER_REPORTED = "its sender never reported, and would have closed the call by now"
 GRACE = timedelta(seconds=1)  # for a living sender to report that it closed the call
 
 
@@ -64,8 +65,7 @@ def watch(step: Step, action: Action) -> None:
         lose(step, action, "no reply came before the deadline")
     for claim in action.claims:
         if claim.ended_at is None and until_given_up(step, action, claim) <= timedelta(0):
-            reason = "its sender never reported, and would have closed the call by now"
-            step.emit(action, ev.CallEnded, attempt=claim.attempt, outcome=Outcome.UNKNOWN, reason=reason)
+            step.emit(action, ev.CallEnded, attempt=claim.attempt, outcome=Outcome.UNKNOWN, reason=NEVER_REPORTED)
 
 
 def until_given_up(step: Step, action: Action, claim: Claim) -> timedelta:

@@ -22,6 +22,8 @@ from counterfoil_events.rules.step import Step
 from counterfoil_events.transitions import UNCLAIMED, Phase
 from counterfoil_events.values import Abortable, CancelState
 
+POLICY_LOST = "the log lost its policy"
+
 
 def decide(step: Step, request: cmd.Request) -> Action:
     """Returns the action to answer with, or raises a Refusal."""
@@ -97,7 +99,7 @@ def doubt(step: Step, action: Action, by: str) -> None:
             **span,
         )
     elif action.phase in UNCLAIMED:
-        step.emit(action, ev.ActionWithdrawn, by=by, code="cancelled", detail="the log lost its policy")
+        step.emit(action, ev.ActionWithdrawn, by=by, code="cancelled", detail=POLICY_LOST)
     calls.lose(step, action, "the log came back shorter")
 
 

@@ -16,6 +16,12 @@ HEADINGS = {
     "Decide": {"approve": "deciding", "reject": "deciding"},
     "Recover": {"cancel": "recovering", "reconcile": "recovering", "release": "recovering", "undo": "undoing"},
     "Authority": {"grant": "grants", "delegate": "grants", "revoke": "grants", "actor": "actors", "policy": "policies"},
+    "Audit": {
+        "replay": "replaying",
+        **dict.fromkeys(("checkpoint", "export", "verify"), "proving"),
+        **dict.fromkeys(("coverage", "review", "report"), "reviewing"),
+    },
+    "Subscribe": {"subscribe": "subscribing", "schemas": "subscribing"},
     "Operate": {"serve": "services", "rebuild": "services", "resume": "recovering"},
 }
 COMMANDS = {name: (heading, module) for heading, modules in HEADINGS.items() for name, module in modules.items()}

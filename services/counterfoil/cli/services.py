@@ -51,7 +51,7 @@ def up(
     from counterfoil.running.policy_file import PolicyFile
     from counterfoil.running.process import Process, listen
 
-    file, cluster = PolicyFile(config), _cluster(kafka, prefix)
+    file, cluster = PolicyFile(config), cluster_of(kafka, prefix)
     if not keep_policy:
         file.policy.must_have(os.environ)
     with ExitStack() as stack:
@@ -80,7 +80,7 @@ def serve(
     """Run one service alone, on Kafka. With --port, the ledger and the projectors answer /readyz too."""
     from counterfoil.running.process import Process, listen
 
-    cluster = _cluster(kafka, prefix)
+    cluster = cluster_of(kafka, prefix)
     if cluster is None:
         raise SetupError("Services that run alone meet on Kafka. Give --kafka, or run them all with `counterfoil up`.")
     folder, port = Folder(data or default_folder(prefix)), PORT if port is None and role == "gateway" else port
@@ -116,7 +116,7 @@ def rebuild(
         raise SetupError(f"There is no data folder {path}. Check --data.")
 
     async def job(_: Process) -> None:
-        await projecting.rebuild(names, Folder(path), _cluster(kafka, prefix))
+        await projecting.rebuild(names, Folder(path), cluster_of(kafka, prefix))
         typer.echo(f"Rebuilt from the log: {', '.join(names)}.")
 
     Process().run(job)
@@ -127,7 +127,7 @@ def _local_port(kafka: str | None) -> int | None:
     return int(local[1] or KAFKA_PORT) if local else None
 
 
-def _cluster(kafka: str | None, prefix: str) -> "Cluster | None":
+def cluster_of(kafka: str | None, prefix: str) -> "Cluster | None":
     from counterfoil.log.kafka import Cluster
 
     if not re.fullmatch(r"[A-Za-z0-9._-]{1,200}", prefix):

@@ -45,11 +45,14 @@ def govern(calls: Calls, job: Job) -> Steps:
     try:
         holds = yield from _claiming(invocation, begin)
     except Refused as refused:
-        if refused.action and refused.action.twin and job.status:
-            invocation.action = yield calls.get(refused.action.twin)
-            if invocation.action.payload == job.payload:
-                yield from _ask(invocation, job)
-        raise
+        if not (refused.action and refused.action.twin and job.status):
+            raise
+        invocation.action = yield calls.get(refused.action.twin)
+        if invocation.action.payload != job.payload or not (yield from _ask(invocation, job)):
+            raise
+        if (first := invocation.action).outcome is Outcome.EXECUTED:
+            raise Refused(refused.code, f"{first.id} is the same operation", first.advice, refused.action) from None
+        holds = yield from _claiming(invocation, begin)
     if not holds and (yield from _ask(invocation, job)) and invocation.action.status is Status.RELEASED:
         holds = yield from _claiming(invocation, begin)
     if holds:

@@ -10,7 +10,8 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from counterfoil.gateway.gateway import Call, Gateway
 from counterfoil.gateway.openapi import document
-from counterfoil.gateway.operations import OPERATIONS, Operation, problem
+from counterfoil.gateway.operation import Operation
+from counterfoil.gateway.operations import OPERATIONS, problem
 from counterfoil.gateway.reading import bearer, checked_command_id, checked_id, parse_query
 from counterfoil.gateway.socket import Socket
 from counterfoil.gateway.sse import send_events

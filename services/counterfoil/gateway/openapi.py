@@ -5,7 +5,8 @@ from typing import Any
 
 from pydantic.json_schema import JsonSchemaMode, models_json_schema
 
-from counterfoil.gateway.operations import OPERATIONS, Operation
+from counterfoil.gateway.operation import Operation
+from counterfoil.gateway.operations import OPERATIONS
 from counterfoil_events.identity import ACTION_ID
 from counterfoil_events.values import Json
 from counterfoil_events.views import Problem

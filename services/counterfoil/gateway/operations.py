@@ -1,35 +1,13 @@
 """The API as one table. Routes, their parsing and the OpenAPI document all come from it."""
 
 import logging
-from collections.abc import Awaitable, Callable
 from http import HTTPStatus
-from types import NoneType
-from typing import Any, get_args, get_type_hints
 
-from pydantic import BaseModel
-
-from counterfoil.gateway import actions, authority, holding, runs, updates
-from counterfoil.gateway.gateway import Call, Gateway, Stream
+from counterfoil.gateway import actions, authority, holding, proving, reviewing, runs, subscribing, updates
+from counterfoil.gateway.operation import Operation
 from counterfoil.log.port import LogUnavailable
 from counterfoil_events.refusals import Refusal
 from counterfoil_events.views import Problem
-
-
-class Operation:
-    """Its function's annotations give the models of its body, its query and its answer."""
-
-    def __init__(
-        self, route: str, run: Callable[[Gateway, Call[Any, Any]], Awaitable[BaseModel]], stream: Stream | None = None
-    ) -> None:
-        self.route, self.run, self.stream = route, run, stream
-        self.method, self.path = route.split()
-        self.name = f"{run.__module__.rpartition('.')[2]}.{run.__name__}"
-        hints = get_type_hints(run)
-        body, query = get_args(hints["call"])
-        self.body: type[BaseModel] | None = None if body is NoneType else body
-        self.query: type[BaseModel] = query
-        self.answer: type[BaseModel] = hints["return"]
-
 
 OPERATIONS = [
     Operation("POST /v1/actions", actions.propose, updates.of_proposal),
@@ -61,6 +39,9 @@ OPERATIONS = [
     Operation("GET /v1/policy", authority.policy),
     Operation("POST /v1/policy", authority.apply_policy),
     Operation("POST /v1/resumptions", authority.resume),
+    *proving.OPERATIONS,
+    *reviewing.OPERATIONS,
+    *subscribing.OPERATIONS,
 ]
 
 

@@ -14,17 +14,22 @@ END = "SELECT coalesce((SELECT offset + count FROM batches WHERE partition = ?1 
 
 
 class EmbeddedLog:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, *, read_only: bool = False) -> None:
+        address = path.resolve().as_uri() + "?mode=ro" * read_only
         try:
-            self._writer = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
-            self._writer.executescript("""
+            self._writer = sqlite3.connect(address, uri=True, isolation_level=None, check_same_thread=False)
+            self._writer.executescript(
+                "SELECT 1 FROM batches LIMIT 1"
+                if read_only
+                else """
                 PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA fullfsync=ON;
                 CREATE TABLE IF NOT EXISTS batches (
                     partition INTEGER, offset INTEGER, count INTEGER, seal BLOB, records BLOB,
                     UNIQUE (partition, offset)
                 )
-            """)
-            self._reader = sqlite3.connect(path, isolation_level=None)
+            """
+            )
+            self._reader = sqlite3.connect(address, uri=True, isolation_level=None)
         except sqlite3.Error as error:
             raise SetupError(f"{path} cannot be opened as a log: {error}.") from None
         self._thread = ThreadPoolExecutor(1, "log")  # so that the loop runs on while the disk syncs

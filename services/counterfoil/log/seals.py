@@ -6,7 +6,7 @@ that it writes, and any reader can tell with the public key alone.
 """
 
 from collections import deque
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Collection, Iterable
 from contextlib import aclosing
 from hashlib import sha256
 from typing import NamedTuple
@@ -48,7 +48,7 @@ def _signed(ledger: str, partition: int, offset: int, values: list[bytes]) -> by
 
 def seal(key: Ed25519PrivateKey, ledger: str, partition: int, offset: int, values: list[bytes]) -> Batch:
     signature = key.sign(_signed(ledger, partition, offset, values))
-    return Batch(offset, values, f"{offset}:{signature.hex()}".encode())
+    return Batch(offset, values, f"{offset}:{len(values)}:{signature.hex()}".encode())
 
 
 async def append(log: Log, partition: int, batch: Batch) -> None:
@@ -74,7 +74,7 @@ class Reader:
             self.seen = offset + 1
             unsealed.append(value)
             self._unsealed_bytes += len(value) + 8
-            if mark and (batch := self._verified(mark)):
+            if mark and (batch := self.signed(unsealed, mark)) and batch.end == self.seen:
                 batches.append(batch)
                 self._forget()
             while self._unsealed_bytes > MAX_BATCH_BYTES:
@@ -95,17 +95,15 @@ class Reader:
         self._unsealed.clear()
         self._unsealed_bytes = 0
 
-    def _verified(self, mark: bytes) -> Batch | None:
+    def signed(self, latest: Collection[bytes], mark: bytes) -> Batch | None:
+        """The batch that the ledger signed, if these records end in one, with the offset that it was meant for."""
         try:
-            place, signature = mark.decode().split(":")
-            offset = int(place)
-            if not 0 < self.seen - offset <= len(self._unsealed):
-                return None
-            values = list(self._unsealed)[offset - self.seen :]
-            self._key.verify(bytes.fromhex(signature), _signed(self._ledger, self.partition, offset, values))
+            offset, count, signature = mark.decode().split(":")
+            values = list(latest)[-int(count) :]
+            self._key.verify(bytes.fromhex(signature), _signed(self._ledger, self.partition, int(offset), values))
         except (ValueError, InvalidSignature):
             return None
-        return Batch(offset, values, mark)
+        return Batch(int(offset), values, mark)
 
 
 async def record_at(log: Log, partition: int, offset: int) -> Record | None:

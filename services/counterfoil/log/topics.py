@@ -1,7 +1,8 @@
 """Makes a ledger's topics, and refuses to run on a log that can forget."""
 
 import asyncio
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
@@ -21,20 +22,13 @@ REPLIES_KEPT = {"retention.ms": "600000", "segment.ms": "600000"}
 PATIENCE_SECONDS = 20
 
 
-async def prepare(cluster: Cluster, *, create_with: int | None) -> dict[str, int] | None:
-    """Each topic's partition count, or None if there are no topics yet and it is not for us to make them."""
+@asynccontextmanager
+async def _administering(cluster: Cluster) -> AsyncIterator[Any]:
     admin = AIOKafkaAdminClient(**cluster.options)
     try:
         async with asyncio.timeout(PATIENCE_SECONDS):
             await admin.start()
-            if create_with:
-                await _create(admin, cluster, create_with)
-            while (topics := await _describe(admin, cluster)) is None and create_with:
-                await asyncio.sleep(0.05)
-            if topics is None:
-                return None
-            await _must_not_forget(admin, cluster.topic("events"), topics["events"])
-            return {name: len(partitions) for name, partitions in topics.items()}
+            yield admin
     except (KafkaError, OSError, ValueError) as error:
         cause = type(error).__name__
         raise SetupError(
@@ -43,6 +37,24 @@ async def prepare(cluster: Cluster, *, create_with: int | None) -> dict[str, int
     finally:
         with suppress(Exception):
             await asyncio.wait_for(admin.close(), 2)
+
+
+async def exists(cluster: Cluster) -> bool:
+    async with _administering(cluster) as admin:
+        return cluster.topic("events") in await admin.list_topics()
+
+
+async def prepare(cluster: Cluster, *, create_with: int | None) -> dict[str, int] | None:
+    """Each topic's partition count, or None if there are no topics yet and it is not for us to make them."""
+    async with _administering(cluster) as admin:
+        if create_with:
+            await _create(admin, cluster, create_with)
+        while (topics := await _describe(admin, cluster)) is None and create_with:
+            await asyncio.sleep(0.05)
+        if topics is None:
+            return None
+        await _must_not_forget(admin, cluster.topic("events"), topics["events"])
+        return {name: len(partitions) for name, partitions in topics.items()}
 
 
 async def _create(admin: Any, cluster: Cluster, partitions: int) -> None:

@@ -45,15 +45,24 @@ class Projector:
 
     async def take(self, records: dict[int, list[Record]]) -> None:
         """Outcomes are published before the position moves, so none is missed. After any error, `resume`."""
-        was, now, values = self._positions, dict(self._positions), []
+        was, now = self._positions, dict(self._positions)
+        batches: dict[int, list[seals.Batch]] = {}
         for number, some in records.items():
             reader, position = self.readers[number], was.get(number, Position())
             if some and some[0][0] < reader.seen:
                 raise Overtaken
-            for batch in reader.feed(some):
-                values += batch.values
+            batches[number] = reader.feed(some)
+            for batch in batches[number][-1:]:
                 position = Position(batch.end, batch.seal.decode())
             now[number] = position._replace(seen=reader.seen)
+        await self.absorb(batches, was, now)
+        self._positions = now
+        self._taken += sum(map(len, records.values()))
+
+    async def absorb(
+        self, batches: dict[int, list[seals.Batch]], was: dict[int, Position], now: dict[int, Position]
+    ) -> None:
+        values = [value for some in batches.values() for batch in some for value in batch.values]
         changed: dict[str, Any] = {}
         notices = []
         for event, document in fold(self.tables, values, changed, was):
@@ -62,8 +71,6 @@ class Projector:
         if self._publish and notices:
             await self._publish(notices)
         self.tables.save(self._ledger.ledger, changed, was, now)
-        self._positions = now
-        self._taken += len(values)
 
     async def pause(self) -> None:
         """A batch costs nearly as much as a hundred records, so the pause grows while work keeps coming."""

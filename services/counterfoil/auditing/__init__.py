@@ -1,0 +1,1 @@
+"""For auditors. It reads the log alone, and needs no running service and no secret."""

@@ -1,0 +1,6 @@
+def subscribe() -> None:
+    raise NotImplementedError
+
+
+def schemas() -> None:
+    raise NotImplementedError

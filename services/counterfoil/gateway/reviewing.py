@@ -1,0 +1,3 @@
+from counterfoil.gateway.operation import Operation
+
+OPERATIONS: list[Operation] = []

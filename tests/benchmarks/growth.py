@@ -54,9 +54,10 @@ def proposal(number):
 
 async def grow(folder, sizes):
     target = httpx.MockTransport(lambda _: httpx.Response(200, stream=httpx.ByteStream(b'{"ok": true}')))
-    numbers = count()
+    tokens, working = {}, {}
     for size in sizes:
-        async with opened(Folder(folder / "data"), None, create_with=4) as place:
+        numbers = count()
+        async with opened(Folder(folder / str(size) / "data"), None, create_with=4) as place:
             keeper = await place.keeper()
             await keeper.change(ApplyPolicy(toml=POLICY), None)
             await keeper.change(AddActor(name="admin", kind="person", roles=["admin"]), None, "admin")
@@ -70,11 +71,14 @@ async def grow(folder, sizes):
             async with beside(ledger.run(), *(follow_embedded(name, place) for name in PROJECTORS)):
                 await asyncio.gather(*(settle(router, caller, numbers, size) for _ in range(256)))
                 await asyncio.sleep(3)
-                working = psutil.Process().memory_info().rss
+                working[size], tokens[size] = psutil.Process().memory_info().rss, keeper.keys.token(*caller)
                 await ledger.revoke()
-        starts, memory = zip(*(restart(folder, keeper.keys.token(*caller)) for _ in range(5)), strict=True)
-        figures = f"{working >> 20} MiB at work, {median(memory) >> 20} MiB after a restart of {median(starts):.2f} s"
-        print(f"{size} actions: {figures}", flush=True)
+    rounds = [{size: restart(folder / str(size), tokens[size]) for size in sizes} for _ in range(7)]
+    for size in sizes:
+        seconds, memory = map(median, zip(*(each[size] for each in rounds), strict=True))
+        print(
+            f"{size} actions: {working[size] >> 20} MiB at work, {memory >> 20} MiB after a restart of {seconds:.2f} s"
+        )
 
 
 async def settle(router, caller, numbers, size):

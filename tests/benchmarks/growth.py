@@ -5,7 +5,6 @@ notes that process's memory, and then starts `counterfoil up` on the folder and 
 """
 
 import asyncio
-import gc
 import sys
 import time
 from itertools import count
@@ -25,7 +24,7 @@ from counterfoil.ledger.router import Router
 from counterfoil.ledger.service import Ledger
 from counterfoil.ledger.site import Site
 from counterfoil.running.opening import opened
-from counterfoil.running.process import beside
+from counterfoil.running.process import beside, tune_the_collector
 from counterfoil.running.projecting import follow_embedded
 from counterfoil_events.commands import AddActor, ApplyPolicy, Caller, Request
 from counterfoil_events.identity import action_id
@@ -96,5 +95,5 @@ def restart(folder, token):
 
 
 if __name__ == "__main__":
-    gc.set_threshold(50_000, 20, 100)
+    tune_the_collector()
     uvloop.run(grow(Path(sys.argv[1]), [int(size) for size in sys.argv[2:]] or [100_000, 1_000_000]))

@@ -6,6 +6,7 @@ from collections import Counter
 from contextlib import asynccontextmanager
 from random import Random
 
+from counterfoil.auditing.replay import Replay
 from counterfoil.log import seals
 from counterfoil_events.rules.calls import GRACE
 from counterfoil_projections.folding import PROJECTORS, open_tables
@@ -81,6 +82,8 @@ class Run:
                 batches = [batch async for batch in seals.Reader(ledger, number, 0).catch_up(log)]
                 self.history.log[number] = [value for batch in batches for value in batch.values]
                 ends[number] = batches[-1].end
+            replay = Replay(log, ledger)
+            self.history.unlawful = (await replay.run(await replay.ends())).unlawful
         finally:
             await log.close()
         for name in PROJECTORS:

@@ -38,7 +38,7 @@ class Process:
         with suppress(ValueError, OSError):
             soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
             resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(MAX_OPEN_FILES, hard % 2**63)), hard))
-        gc.set_threshold(50_000, 20, 100)  # a service makes many short-lived objects, and few cycles
+        tune_the_collector()
         try:
             uvloop.run(self._main(service))
         except* (SetupError, UnknownEvent, LogUnavailable) as errors:
@@ -67,6 +67,10 @@ def _unless_kafkas(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> 
     """A client that we gave up on fails its futures later, when nobody waits for them."""
     if not isinstance(context.get("exception"), KafkaError):
         loop.default_exception_handler(context)
+
+
+def tune_the_collector() -> None:
+    gc.set_threshold(50_000, 20, 100)  # a service makes many short-lived objects, and few cycles
 
 
 def _first(error: BaseException) -> str:

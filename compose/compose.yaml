@@ -73,6 +73,10 @@ services:
     <<: *service
     command: serve outcomes
 
+  notary:
+    <<: *service
+    command: serve notary
+
 volumes:
   data:
   kafka:

@@ -9,6 +9,7 @@ from secrets import token_hex
 
 import httpx
 
+from counterfoil.auditing.notes import Verifier
 from counterfoil.cli.services import Role
 from counterfoil.demo.actor import Actor
 from counterfoil.demo.process import COUNTERFOIL, until
@@ -55,3 +56,5 @@ def test_the_services_start_at_once_on_an_empty_folder_and_run_an_action(kafka, 
         assert [credit.reference] == [effect.reference for effect in shop.operation(credit.id).effects]
         assert agent.evidence(credit.id)["action"]["outcome"] == "executed"
         assert until(lambda: agent.get("/v1/actions", outcome="executed")["items"])[0]["id"] == credit.id
+        key = Verifier.parse((tmp_path / "checkpoint.pub").read_text())
+        assert key.checkpoint(agent.get(f"/v1/actions/{credit.id}/export")["checkpoint"]).size

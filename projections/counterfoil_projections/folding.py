@@ -18,7 +18,8 @@ LAYERS: dict[str, type[Any]] = {
     "confirmation": ConfirmationLayer,
     "reconciliation": ReconciliationLayer,
 }
-PROJECTORS = (*LAYERS, "outcomes")
+PROJECTORS = (*LAYERS, "outcomes")  # those that keep a document for each action
+ALL_PROJECTORS = (*PROJECTORS, "notary")
 
 
 def open_tables(name: str, path: Path | str) -> Tables[Any]:

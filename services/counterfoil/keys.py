@@ -1,4 +1,4 @@
-"""Everything that derives from the ledger's one secret: its signing key, its services' key and the tokens."""
+"""Everything that derives from the ledger's one secret: its signing keys, its services' key and the tokens."""
 
 import hmac
 from base64 import urlsafe_b64decode, urlsafe_b64encode
@@ -6,6 +6,7 @@ from functools import lru_cache
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
+from counterfoil.auditing.notes import Signer
 from counterfoil_events.authority import Authority
 from counterfoil_events.commands import Caller
 
@@ -15,6 +16,7 @@ class Keys:
         self._root = hmac.digest(secret.encode(), ledger.encode(), "sha256")
         self.signing = Ed25519PrivateKey.from_private_bytes(self._derive("log"))
         self.public = self.signing.public_key().public_bytes_raw().hex()
+        self.checkpoints = Signer(ledger, Ed25519PrivateKey.from_private_bytes(self._derive("checkpoints")))
         self.services = self._derive("services")
         self.token = lru_cache(maxsize=20_000)(self._token)
 

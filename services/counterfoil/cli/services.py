@@ -30,8 +30,8 @@ Port = Annotated[int | None, _option("PORT", "N", "The HTTP port.", min=0, max=6
 Partitions = Annotated[
     int, _option("PARTITIONS", "N", "For a new ledger: how many can share the work.", min=1, max=256)
 ]
-Projector = StrEnum("Projector", ["request", "confirmation", "reconciliation", "outcomes"])
-Role = StrEnum("Role", ["ledger", "gateway", "request", "confirmation", "reconciliation", "outcomes"])
+Projector = StrEnum("Projector", ["request", "confirmation", "reconciliation", "outcomes", "notary"])
+Role = StrEnum("Role", ["ledger", "gateway", "request", "confirmation", "reconciliation", "outcomes", "notary"])
 
 PORT, KAFKA_PORT, PREFIX, PARTITIONS, LOOPBACK = 8470, 9092, "counterfoil", 4, "127.0.0.1"
 

@@ -13,7 +13,7 @@ from counterfoil.running.opening import Opened, opened
 from counterfoil.running.policy_file import PolicyFile
 from counterfoil.running.process import Process
 from counterfoil.running.projecting import follow_embedded
-from counterfoil_projections.folding import PROJECTORS
+from counterfoil_projections.folding import ALL_PROJECTORS
 
 
 async def up(
@@ -32,9 +32,9 @@ async def up(
         node = Node(process, place, keeper, ledger=True, gateway=True)
         if cluster:
             options = ["--data", str(folder.path), "--kafka", cluster.servers, "--prefix", cluster.prefix]
-            projectors = [supervise(name, options) for name in PROJECTORS]
+            projectors = [supervise(name, options) for name in ALL_PROJECTORS]
         else:
-            projectors = [follow_embedded(name, place) for name in PROJECTORS]
+            projectors = [follow_embedded(name, place) for name in ALL_PROJECTORS]
         await node.run(listener, *projectors, _announce(node, place, listener))
 
 

@@ -12,11 +12,12 @@ from typing import Any
 
 from starlette.routing import Router as Routes
 
+from counterfoil.auditing.prover import Prover
 from counterfoil.dispatcher.dispatcher import Dispatcher
 from counterfoil.dispatcher.transport import SendOnceTransport
-from counterfoil.gateway.gateway import Gateway
 from counterfoil.gateway.http import application
 from counterfoil.gateway.layers import Layers
+from counterfoil.gateway.proving import ProvingGateway
 from counterfoil.health import health_routes
 from counterfoil.ledger.cache import Cache
 from counterfoil.ledger.intake import Intake
@@ -32,6 +33,7 @@ from counterfoil_events.commands import AddActor
 from counterfoil_events.policy import ADMIN
 from counterfoil_events.values import ActorKind
 from counterfoil_projections.folding import PROJECTORS, open_tables
+from counterfoil_projections.notary import NotaryTables
 
 logger = logging.getLogger("counterfoil")
 
@@ -65,6 +67,7 @@ class Node:
                 stack.push_async_callback(self._post.close)
             if self._ledger:
                 await self._admit_an_admin()
+                self._place.folder.write("checkpoint.pub", str(self._keeper.keys.checkpoints.verifier))
                 stack.push_async_callback(self._ledger.dispatcher.close)
                 jobs += (self._ledger.run(),)
             await stack.enter_async_context(beside(self._keeper.follow(), *jobs))
@@ -87,7 +90,9 @@ class Node:
             return Routes(health_routes(self.is_ready))
         place = self._place
         tables = {name: open_tables(name, place.folder.tables(name)) for name in PROJECTORS}
-        return application(Gateway(self._router, Layers(tables, place.log, place.ledger.partitions)), self.is_ready)
+        gateway = ProvingGateway(self._router, Layers(tables, place.log, place.ledger.partitions))
+        gateway.prover = Prover(NotaryTables(place.folder.tables("notary")), self._keeper)
+        return application(gateway, self.is_ready)
 
     async def _admit_an_admin(self) -> None:
         keeper = self._keeper

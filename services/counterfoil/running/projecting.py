@@ -12,14 +12,18 @@ from counterfoil.health import health_routes
 from counterfoil.log.embedded import EmbeddedLog
 from counterfoil.log.kafka import Cluster, KafkaLog
 from counterfoil.projector.kafka import ProjectorApp, publisher
+from counterfoil.projector.notary import Notary
 from counterfoil.projector.projector import Projector
 from counterfoil.running.opening import Opened, opened
 from counterfoil.running.process import Process, Server, beside
 from counterfoil_projections.folding import open_tables
+from counterfoil_projections.notary import NotaryTables
 
 
 def _projector(name: str, place: Opened) -> Projector:
     log, publish = place.log, None
+    if name == "notary":
+        return Notary(NotaryTables(place.folder.tables(name)), place.ledger, log)
     if name == "outcomes" and isinstance(log, KafkaLog):
         publish = publisher(log.cluster, log.producer, place.ledger.ledger, place.outcome_partitions)
     return Projector(open_tables(name, place.folder.tables(name)), place.ledger, log, publish)

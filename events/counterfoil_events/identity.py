@@ -1,6 +1,7 @@
 """The hashes that say which action this is, what it holds, and what it resembles."""
 
 import re
+from functools import lru_cache
 from hashlib import sha256
 from typing import Any
 
@@ -15,9 +16,14 @@ def _hash(*names: str) -> str:
     return sha256("\0".join(names).encode()).hexdigest()
 
 
+@lru_cache(maxsize=1024)
+def _home(principal: str) -> str:
+    return _hash(principal)[:4]
+
+
 def action_id(principal: str, key: str) -> str:
     """It ends in four digits that the principal alone decides, so one writer has all of a principal's actions."""
-    return f"act_{_hash('key', principal, key)[:28]}{_hash(principal)[:4]}"
+    return f"act_{_hash('key', principal, key)[:28]}{_home(principal)}"
 
 
 def compensation_id(original: str) -> str:

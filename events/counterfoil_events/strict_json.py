@@ -1,6 +1,7 @@
 """JSON that means one thing only: no duplicate key, no NaN, no number that would be rounded."""
 
 import json
+import re
 from collections import Counter
 from dataclasses import dataclass
 from decimal import Decimal
@@ -85,9 +86,14 @@ def validate(model: type[M], value: Any) -> M:
         raise Refusal("invalid", explain(error, model)) from None
 
 
+_SORTED = json.JSONEncoder(sort_keys=True, separators=(",", ":"), ensure_ascii=False, allow_nan=False, check_circular=False)
+_UNUSUAL_NUMBER = re.compile(r"[:,\[]-?(?:\d+[.e]|\d{16})")
+
+
 def canonical(value: Any) -> bytes:
-    """RFC 8785: one spelling for each value."""
-    return rfc8785.dumps(value)
+    """RFC 8785: one spelling for each value. For ASCII and small integers that is what `json` writes, and sooner."""
+    text = _SORTED.encode(value)
+    return text.encode() if text.isascii() and not _UNUSUAL_NUMBER.search(f",{text}") else rfc8785.dumps(value)
 
 
 _ABSENT = object()

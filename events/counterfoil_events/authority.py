@@ -36,6 +36,7 @@ class Authority:
     policy_revision: int = 0
     policies: dict[int, Policy] = field(default_factory=lambda: {0: Policy()})
     commands: set[str] = field(default_factory=set)
+    revocations: list[ev.Revocation] = field(default_factory=list)
 
     @property
     def policy(self) -> Policy:
@@ -79,8 +80,10 @@ class Authority:
             case ev.RoleRevoked():
                 del self.actors[event.actor].grants[event.role]
                 self.actors[event.actor].revoked[event.role] = self.narrowed_at = revision
+                self.revocations.append(event)
             case ev.Delegated():
                 self.actors[event.person].delegates[event.agent] = revision
             case ev.DelegationRevoked():
                 del self.actors[event.person].delegates[event.agent]
                 self.actors[event.person].former_delegates[event.agent] = self.narrowed_at = revision
+                self.revocations.append(event)

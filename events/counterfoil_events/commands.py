@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import StringConstraints, model_validator
+from pydantic import Field, StringConstraints, model_validator
 
+from counterfoil_events.identity import ACTION_ID
 from counterfoil_events.proposal import Proposal
 from counterfoil_events.values import ActorKind, Label, Model, Name, Outcome, ReleaseReason, Version
 
@@ -129,6 +130,23 @@ class ResumeLog(Model):
     note: Note
 
 
+class Reviewed(Model):
+    id: Annotated[str, StringConstraints(pattern=f"^{ACTION_ID.pattern}$")]
+    sequence: int = Field(ge=1, strict=True)
+    """The action's sequence in what the reviewer read."""
+
+
+class RecordReview(Model):
+    records: tuple[Reviewed, ...] = Field(min_length=1, max_length=1000)
+    note: Annotated[str, StringConstraints(max_length=500)] | None = None
+
+    @model_validator(mode="after")
+    def _names_each_once(self) -> Self:
+        if len({record.id for record in self.records}) < len(self.records):
+            raise ValueError("name each action once")
+        return self
+
+
 # The services give the rest to each other.
 
 
@@ -142,6 +160,22 @@ class RecordRevision(Model):
     revision: int
     revocation: Revoke | None = None
     by: str = ""
+
+
+class ReadShelf(Model):
+    """A page of the partition's own events that are filed under this prefix."""
+
+    prefix: str
+    after: str = ""
+
+
+class ListDoubts(Model):
+    """A page of the actions whose evidence may have a gap."""
+
+    principal: str | None = None
+    tool: str | None = None
+    run: str | None = None
+    after: str = ""
 
 
 class RefuseCommand(Model):
@@ -217,10 +251,11 @@ class AnswerQuery(Model):
 
 
 AuthorityCommand = AddActor | ReplaceToken | WithdrawToken | GrantRole | Delegate | Revoke | ApplyPolicy
+Look = InspectAction | ReadShelf | ListDoubts
 Report = ReportPreconditions | ReportCall | ReportStop | ReportQuery
 Command = (
     Proposal
-    | InspectAction
+    | Look
     | ApproveAction
     | RejectAction
     | CancelAction
@@ -235,6 +270,7 @@ Command = (
     | AnswerQuery
     | AuthorityCommand
     | ResumeLog
+    | RecordReview
     | Advance
     | RecordRevision
     | RefuseCommand

@@ -1,5 +1,6 @@
 """The facts of the authority (actors, grants, policy), and those that a partition keeps about itself."""
 
+from counterfoil_events.commands import Reviewed
 from counterfoil_events.event import Event
 from counterfoil_events.policy import Policy
 from counterfoil_events.values import ActorKind
@@ -70,6 +71,9 @@ class DelegationRevoked(AuthorityEvent):
     agent: str
 
 
+Revocation = RoleRevoked | DelegationRevoked
+
+
 class PartitionEvent(Event):
     pass
 
@@ -94,6 +98,28 @@ class RevisionApplied(PartitionEvent):
 
     type = "partition.revision-applied"
     revision: int
+
+
+class CallsListed(PartitionEvent):
+    """The calls that a revocation found open, at the moment when this partition applied it."""
+
+    type = "partition.calls-listed"
+    revision: int
+    in_flight: tuple[str, ...]
+    unknown: tuple[str, ...]
+    """Their calls had ended, with nobody knowing to what effect."""
+    left_out: int = 0
+    """How many more there were than one record holds."""
+
+
+class ReviewRecorded(PartitionEvent):
+    """An auditor or an admin reviewed these actions as they stood. It changes none of them."""
+
+    type = "review.recorded"
+    review: str
+    by: str
+    records: tuple[Reviewed, ...]
+    note: str | None = None
 
 
 class LogShortened(PartitionEvent):

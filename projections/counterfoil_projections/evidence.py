@@ -22,11 +22,3 @@ class Evidence(View):
     request: RequestLayer | Behind
     confirmation: ConfirmationLayer | Behind
     reconciliation: ReconciliationLayer | Behind
-
-
-class RevocationReport(View):
-    revision: int
-    in_flight: list[Evidence]
-    """Calls that were open when the revocation was recorded. Revoking does not stop them."""
-    unknown: list[Evidence]
-    """Calls that had ended by then, with nobody knowing to what effect."""

@@ -45,7 +45,7 @@ def administer(authority: Authority, command: cmd.AuthorityCommand, serial: int)
 
 
 def _revoke(authority: Authority, actor: Actor, command: cmd.Revoke) -> Change | None:
-    """Revoking twice is no error, because it is how to ask for the report again."""
+    """Revoking twice is no error, so a second order can still cancel what the first left in flight."""
     if command.delegate in actor.delegates:
         return ev.DelegationRevoked, {"person": actor.name, "agent": command.delegate}
     if command.role in actor.grants:
@@ -56,6 +56,12 @@ def _revoke(authority: Authority, actor: Actor, command: cmd.Revoke) -> Change |
         return None
     held = ", ".join(actor.grants if command.role else actor.delegates) or "none"
     raise Refusal("not_found", f"{actor.name} never had {command.role or command.delegate}; it has: {held}")
+
+
+def order_of(revocation: ev.Revocation) -> cmd.Revoke:
+    if isinstance(revocation, ev.RoleRevoked):
+        return cmd.Revoke(actor=revocation.actor, role=revocation.role)
+    return cmd.Revoke(actor=revocation.person, delegate=revocation.agent)
 
 
 def _actor(authority: Authority, name: str) -> Actor:

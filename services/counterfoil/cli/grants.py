@@ -3,13 +3,12 @@
 from typing import Annotated
 
 import typer
-from rich.console import Group, RenderableType
 
 from counterfoil.cli.actors import Name
 from counterfoil.cli.api import Api
 from counterfoil.cli.client import Answer, connected
 from counterfoil.cli.layout import text
-from counterfoil.cli.show_evidence import three_layers
+from counterfoil.reporting.terminal import show_report
 
 FOLLOW_SECONDS = 30
 
@@ -53,16 +52,4 @@ def revoke(
         wait = FOLLOW_SECONDS if cancel_in_flight else 0
     order = {"actor": name, "role": role, "delegate": delegate, "cancel_in_flight": cancel_in_flight}
     report = api.post("/v1/revocations", order, wait=wait)
-
-    change = f"{name} no longer has the role {role}" if role else f"{delegate} may no longer act for {name}"
-    parts: list[RenderableType] = [text(f"{change} (revision {report['revision']}).")]
-    meaning = "Each was asked to stop." if cancel_in_flight else "Revoking does not stop them."
-    for calls, heading in (
-        (report["in_flight"], f"Calls in flight at the revocation: {len(report['in_flight'])}. {meaning}"),
-        (report["unknown"], f"Calls that had ended with an unknown outcome: {len(report['unknown'])}."),
-    ):
-        if calls:
-            parts += ["", text(heading, "bold yellow"), *(Group("", three_layers(call)) for call in calls)]
-    if not report["in_flight"]:
-        parts.insert(1, text("No call was in flight."))
-    return Answer(report, Group(*parts))
+    return Answer(report, show_report(report))

@@ -1,17 +1,19 @@
 """Operations on actors, grants and the policy."""
 
-import asyncio
 import os
 from typing import Any
 
 from counterfoil.gateway import queries
 from counterfoil.gateway.gateway import Call, Gateway
+from counterfoil.gateway.reviewing import report_on
 from counterfoil_events import commands as cmd
 from counterfoil_events.authority import Actor
-from counterfoil_events.policy import AUDITOR, Policy, parse_policy
+from counterfoil_events.policy import Policy, parse_policy
 from counterfoil_events.rules.access import must_be_admin
+from counterfoil_events.rules.administering import order_of
+from counterfoil_events.rules.reviewing import must_oversee
 from counterfoil_events.views import ActorView, Issued, Revised, View
-from counterfoil_projections.evidence import RevocationReport
+from counterfoil_projections.coverage import RevocationReport
 
 
 class Actors(View):
@@ -30,11 +32,6 @@ def _view(actor: Actor, policy: Policy) -> ActorView:
     return ActorView(name=actor.name, kind=actor.kind, has_token=actor.token_serial is not None, **held)
 
 
-async def _must_oversee(gateway: Gateway, caller: cmd.Caller) -> None:
-    if AUDITOR not in (actor := await gateway.actor(caller)).grants:
-        must_be_admin(actor)
-
-
 async def _revise(gateway: Gateway, call: Call[Any, queries.Nothing]) -> Revised:
     revision, _ = await gateway.router.administer(call.body, call.caller, call.command_id)
     return Revised(revision=revision)
@@ -51,7 +48,7 @@ async def me(gateway: Gateway, call: Call[None, queries.Nothing]) -> ActorView:
 
 async def actors(gateway: Gateway, call: Call[None, queries.Nothing]) -> Actors:
     """Every actor. For admins and auditors."""
-    await _must_oversee(gateway, call.caller)
+    must_oversee(await gateway.actor(call.caller))
     return Actors(items=[_view(actor, gateway.authority.policy) for actor in gateway.authority.actors.values()])
 
 
@@ -85,17 +82,15 @@ async def delegate(gateway: Gateway, call: Call[cmd.Delegate, queries.Nothing]) 
 async def revoke(gateway: Gateway, call: Call[cmd.Revoke, queries.Wait]) -> RevocationReport:
     """Take away a role or a delegation, and report the calls in flight. `wait` follows them to their end."""
     revision, answers = await gateway.router.administer(call.body, call.caller, call.command_id)
-    in_flight = [action for answer in answers for action in answer.in_flight]
-    unknown = [action for answer in answers for action in answer.unknown]
-    following = [gateway.inspect(None, action, call.query.wait, "call") for action in in_flight]
-    found = await asyncio.gather(*following, *(gateway.inspect(None, action) for action in unknown))
-    evidence = await gateway.layers.evidence(found)
-    return RevocationReport(revision=revision, in_flight=evidence[: len(in_flight)], unknown=evidence[len(in_flight) :])
+    order = call.body.model_copy(update={"cancel_in_flight": False})
+    made = (each for each in reversed(gateway.authority.revocations) if each.originator_version <= revision)
+    open_now = [action for answer in answers for action in (*answer.in_flight, *answer.unknown)]
+    return await report_on(gateway, next(each for each in made if order_of(each) == order), call.query.wait, open_now)
 
 
 async def policy(gateway: Gateway, call: Call[None, queries.Nothing]) -> PolicyInForce:
     """The policy in force. For admins and auditors."""
-    await _must_oversee(gateway, call.caller)
+    must_oversee(await gateway.actor(call.caller))
     return PolicyInForce(revision=gateway.authority.policy_revision, policy=gateway.authority.policy)
 
 

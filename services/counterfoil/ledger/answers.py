@@ -19,6 +19,11 @@ class Answer:
     in_flight: tuple[str, ...] = ()
     unknown: tuple[str, ...] = ()
     question: Question | None = None
+    found: tuple[str, ...] = ()
+    """One page: events from the shelf, or the ids of actions in doubt."""
+    next: str | None = None
+    latest: str | None = None
+    """The action that changed last in this partition."""
 
     @property
     def view(self) -> ActionView:

@@ -18,6 +18,7 @@ from counterfoil_events.action import Action
 from counterfoil_events.action_events import ActionEvent
 from counterfoil_events.aggregates import Aggregate, CloudEventMapper
 from counterfoil_events.event import Event, decode
+from counterfoil_events.rules import reviewing
 from counterfoil_events.rules.marks import marks, tags
 
 EVENTS_PER_CHECKPOINT = 4000
@@ -57,6 +58,13 @@ class Book:
 
     def marked(self, mark: str) -> str | None:
         return self._marks.get(mark) or self._cache.marked(mark)
+
+    def shelved(self, prefix: str, after: str, limit: int) -> list[tuple[str, str]]:
+        """In order, the rest of each mark that has this prefix, with its value."""
+        first, last = prefix + after, prefix + "~"
+        unsaved = {mark: value for mark, value in self._marks.items() if first < mark < last}
+        found = sorted((self._cache.marks_between(first, last, limit) | unsaved).items())
+        return [(mark.removeprefix(prefix), value) for mark, value in found[:limit]]
 
     def tagged(self, tag: str) -> Iterable[Action]:
         return self._tagged[tag].values() if tag in self._tagged else ()
@@ -103,8 +111,12 @@ class Book:
             self._unsaved[action.id] = event.originator_version
             for mark in marks(event, action):
                 draft.marks[mark] = self._marks[mark] = action.id
+            if type(event) in reviewing.LASTING_DOUBTS:
+                draft.marks[reviewing.DOUBTS + action.id] = self._marks[reviewing.DOUBTS + action.id] = action.id
         else:
             answer = self._follow(event)
+            if place := reviewing.place_of(event):
+                draft.marks[place] = self._marks[place] = stored.state.decode()
         if event.command:
             draft.marks[event.command] = self._marks[event.command] = answer
 
@@ -115,6 +127,8 @@ class Book:
                 return f"refused {event.code} {event.detail}"
             case ev.CommandRepeated():
                 return f"repeated {event.action}"
+            case ev.ReviewRecorded():
+                return reviewing.REVIEWS + event.review
             case ev.RevisionApplied():
                 self.standing = self.standing._replace(revision=event.revision)
             case ev.PartitionTaken():
@@ -151,6 +165,8 @@ class Book:
     def cut(self) -> Draft:
         draft, self.draft = self.draft, Draft()
         draft.standing = self.standing
+        if draft.events:
+            draft.marks[reviewing.LATEST] = self._marks[reviewing.LATEST] = str(draft.events[-1].originator_id)
         return draft
 
     def commit(self, draft: Draft, batch: Batch) -> None:

@@ -88,6 +88,10 @@ class Cache(SQLiteAggregateRecorder):
         rows = self._db.execute("SELECT value FROM marks WHERE mark = ?", (mark,)).fetchall()
         return rows[0][0] if rows else None
 
+    def marks_between(self, after: str, before: str, limit: int) -> dict[str, str]:
+        sql = "SELECT mark, value FROM marks WHERE mark > ? AND mark < ? ORDER BY mark LIMIT ?"
+        return dict(self._db.execute(sql, (after, before, limit)).fetchall())
+
     def open_ids(self) -> list[str]:
         return [row[0] for row in self._db.execute("SELECT id FROM open")]
 

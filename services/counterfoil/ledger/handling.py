@@ -1,5 +1,6 @@
 """Takes one request to its rule: each command acts once, under the latest authority, and a refusal is recorded."""
 
+from counterfoil.ledger import shelf
 from counterfoil.ledger.answers import Answer, Job
 from counterfoil.ledger.desk import Desk
 from counterfoil_events import commands as cmd
@@ -8,10 +9,9 @@ from counterfoil_events.action import Action
 from counterfoil_events.identity import compensation_id
 from counterfoil_events.proposal import Proposal
 from counterfoil_events.refusals import Refusal
-from counterfoil_events.rules import access, cancelling, deciding, proposing, reconciling
+from counterfoil_events.rules import access, cancelling, deciding, proposing, reconciling, reviewing
 from counterfoil_events.rules.step import Step
 from counterfoil_events.transitions import UNCLAIMED, Phase
-from counterfoil_events.values import Outcome
 
 
 def follow_authority(desk: Desk) -> None:
@@ -21,6 +21,7 @@ def follow_authority(desk: Desk) -> None:
         desk.book.note(ev.RevisionApplied, desk.clock.now(), revision=authority.revision)
         if authority.narrowed_at > applied:
             desk.due.extend(action.id for action in desk.book.open.values() if action.phase in UNCLAIMED)
+            shelf.list_calls(desk, since=applied)
 
 
 def handle(desk: Desk, request: cmd.Request, job: Job | None) -> None:
@@ -33,6 +34,12 @@ def handle(desk: Desk, request: cmd.Request, job: Job | None) -> None:
     try:
         if isinstance(command, cmd.RecordRevision):
             answer = _report_calls(desk, command, cancel=not earlier)
+        elif isinstance(command, cmd.ReadShelf):
+            answer = shelf.read(book, command)
+        elif isinstance(command, cmd.ListDoubts):
+            answer = shelf.doubts(desk, request.caller, command)
+        elif isinstance(command, cmd.RecordReview) and not (earlier and earlier.startswith("refused ")):
+            answer = shelf.review(desk, request, command, earlier)
         elif earlier:
             action = _as_before(step, request, earlier)
         elif isinstance(command, cmd.RefuseCommand):
@@ -50,7 +57,7 @@ def handle(desk: Desk, request: cmd.Request, job: Job | None) -> None:
             book.note(ev.CommandRepeated, step.now, command=name, action=known, published=published)
     except Refusal as refusal:
         answer = Answer(refusal=(refusal.code, refusal.detail))
-        if not (earlier and earlier.startswith("refused ")) and not isinstance(command, cmd.InspectAction):
+        if not (earlier and earlier.startswith("refused ")) and not isinstance(command, cmd.Look):
             _record_refusal(desk, step, request, refusal, None if earlier else name)
     book.command = desk.request = None
     desk.finish(step, action, began)
@@ -101,14 +108,7 @@ def _report_calls(desk: Desk, command: cmd.RecordRevision, *, cancel: bool) -> A
     if revocation is None:
         return Answer()
 
-    def concerns(action: Action) -> bool:
-        if revocation.delegate:
-            return (action.principal, action.proposer) == (revocation.actor, revocation.delegate)
-        return revocation.actor in (action.principal, action.proposer)
-
-    theirs = [action for action in desk.book.open.values() if concerns(action)]
-    in_flight = [action for action in theirs if action.calling]
-    unknown = [action for action in theirs if not action.calling and action.outcome is Outcome.UNKNOWN]
+    in_flight, unknown = reviewing.open_calls(desk.book.open.values(), revocation)
     for action in in_flight if cancel and revocation.cancel_in_flight else ():
         began, step = desk.clock.monotonic(), desk.step()
         cancelling.cancel(step, action, command.by, on_disconnect=False)

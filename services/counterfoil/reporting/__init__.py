@@ -1,0 +1,1 @@
+"""Evidence and reports in words, for a terminal and for a page."""

@@ -54,7 +54,7 @@ def _claim_of(action: Action, command: cmd.Held) -> Claim | None:
 def _end(step: Step, action: Action, claim: Claim, command: cmd.EndCall) -> None:
     """A value that is too large to keep changes no verdict."""
     if command.stopped and command.outcome is not Outcome.EXECUTED:
-        stop = cmd.ReportStop(attempt=claim.attempt, acknowledged=True, reason="the tool stopped")
+        stop = cmd.ReportStop(attempt=claim.attempt, acknowledged=True, reason="the tool acknowledged the request")
         cancelling.stop_answered(step, action, stop)
     receipt = command.value if len(to_json(command.value)) <= calls.MAX_RECEIPT_BYTES else None
     named = receipt.get("id") if isinstance(receipt, dict) else None

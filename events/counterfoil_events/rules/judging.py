@@ -99,8 +99,6 @@ def _about_a_claim(step: Step, action: Action, event: ev.ActionEvent, following:
                 step, action, cmd.ReportCall(ticket=claim.ticket or "", verdict=verdict, returned=event.returned)
             )
         case ev.ActionReconciled():
-            if event.question.began > event.timestamp + claim.settle_lag:
-                raise Refusal("invalid", "its query began after it was answered")
             landed = isinstance(following, ev.ActionSettled) and following.originator_id == action.id
             heard = cmd.Verdict(outcome=event.answer, reason=event.reason, code=event.code)
             verdict = (

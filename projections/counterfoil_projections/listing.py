@@ -8,8 +8,9 @@ from counterfoil_events.advice import view
 from counterfoil_events.transitions import STATUS, Phase
 from counterfoil_events.values import Label, Model, Outcome, Status
 from counterfoil_events.views import ActionView, Page
+from counterfoil_projections.feed import Feed
 from counterfoil_projections.outcomes import Standing
-from counterfoil_projections.tables import Tables, marks
+from counterfoil_projections.tables import marks
 
 
 class Search(Model):
@@ -39,7 +40,17 @@ class Viewer(NamedTuple):
         return self.name in (step.principal, step.proposer) or step.tool in self.approves
 
 
-class Listing(Tables[Standing]):
+def visible_to(viewer: Viewer | None) -> tuple[str, list[str]]:
+    """A condition on the actions or on the feed, and its parameters."""
+    if viewer is None:
+        return "TRUE", []
+    tools = f"tool IN ({marks(viewer.approves)}) OR undoes IN ({marks(viewer.undoes)})"
+    to_run = f"undoes IS NOT NULL AND tool IN ({marks(viewer.tools)})"
+    names = [viewer.name, viewer.name, *viewer.approves, *viewer.undoes, *viewer.tools]
+    return f"(principal = ? OR proposer = ? OR {tools} OR {to_run})", names
+
+
+class Listing(Feed):
     columns = ("place", "key", "principal", "proposer", "tool", "undoes", "run", "status", "outcome", "stale")
     indexes = (
         "(place)",
@@ -78,13 +89,9 @@ class Listing(Tables[Standing]):
             or search.outcome not in (None, Outcome.EXECUTED)
         ):
             where.append("status <> 'settled'")  # said again in the index's own words, so that it is used
-        if viewer:
-            tools = f"tool IN ({marks(viewer.approves)}) OR undoes IN ({marks(viewer.undoes)})"
-            to_run = f"undoes IS NOT NULL AND tool IN ({marks(viewer.tools)})"
-            where.append(f"(principal = ? OR proposer = ? OR {tools} OR {to_run})")
-            parameters += [viewer.name, viewer.name, *viewer.approves, *viewer.undoes, *viewer.tools]
-        sql = f"SELECT place, doc FROM {self.name} WHERE {' AND '.join(where)} ORDER BY place LIMIT ?"
-        rows = self.select(sql, [*parameters, search.limit + 1])
+        visible, names = visible_to(viewer)
+        sql = f"SELECT place, doc FROM {self.name} WHERE {' AND '.join(where)} AND {visible} ORDER BY place LIMIT ?"
+        rows = self.select(sql, [*parameters, *names, search.limit + 1])
         shown = rows[: search.limit]
         items = [view(self.parse(text).action) for _, text in shown]
         return Page(items=items, next=shown[-1][0] if len(rows) > len(shown) else None)

@@ -12,8 +12,7 @@ from counterfoil_events.advice import advice
 from counterfoil_events.event import EVENT_TYPES, Event
 from counterfoil_events.ledger_events import CommandRefused, CommandRepeated
 from counterfoil_events.transitions import STATUS, Phase
-from counterfoil_events.values import Disposition, Outcome, RevokeWindow, Status
-from counterfoil_events.views import View
+from counterfoil_projections.published import ActionOutcome, RefusedCommand
 
 # Approved and in flight are not news: what follows them always is.
 NEWS = (
@@ -31,34 +30,6 @@ NEWS = (
     ev.ActionClosedUnknown,
     ev.UndoProgressed,
 )
-
-
-class ActionOutcome(View):
-    action: str
-    key: str
-    attempt: int
-    sequence: int
-    """The highest wins."""
-    principal: str
-    tool: str | None
-    target: str | None
-    status: Status
-    outcome: Outcome | None
-    disposition: Disposition | None
-    code: str | None
-    reference: str | None
-    compensates: str | None
-    revoke_window: RevokeWindow | None
-    conflict: bool
-    advice: str
-
-
-class RefusedCommand(View):
-    id: str | None
-    source: str | None
-    code: str
-    detail: str
-    action: str | None
 
 
 @dataclass(slots=True)

@@ -45,6 +45,8 @@ class Overtaken(Exception):
 class Tables(Generic[F]):
     columns: tuple[str, ...] = ()
     indexes: tuple[str, ...] = ()
+    beside: tuple[str, ...] = ()
+    """More tables: the end of each one's name, and its columns."""
 
     def __init__(self, path: Path | str, name: str, fold: type[F]) -> None:
         self.name, self.fold, self._codec = name, fold, _codec(fold)
@@ -62,6 +64,7 @@ class Tables(Generic[F]):
             f"CREATE TABLE IF NOT EXISTS {name}_positions "
             "(part INTEGER PRIMARY KEY, reached BIGINT, seal TEXT, seen BIGINT, ledger TEXT)",
             *(f"CREATE INDEX IF NOT EXISTS {name}_{n} ON {name} {index}" for n, index in enumerate(self.indexes)),
+            *(f"CREATE TABLE IF NOT EXISTS {name}_{table}" for table in self.beside),
         ):
             self._db.execute(statement)
 
@@ -96,12 +99,21 @@ class Tables(Generic[F]):
     def dump(self, document: F) -> str:
         return self._codec.serializer.to_json(document).decode()
 
-    def save(self, ledger: str, documents: dict[str, F], was: dict[int, Position], now: dict[int, Position]) -> None:
+    def save(
+        self,
+        ledger: str,
+        documents: dict[str, F],
+        was: dict[int, Position],
+        now: dict[int, Position],
+        *more: tuple[str, Sequence[Sequence[Any]]],
+    ) -> None:
+        """Each of `more` is a statement and its rows, for the same transaction."""
         rows = [(action, self.dump(doc), *self.values(doc)) for action, doc in documents.items()]
         with self.transaction(writing=True):
             if self.positions() != was:
                 raise Overtaken
-            self._db.executemany(self._upsert, rows)
+            for statement, some in (self._upsert, rows), *more:
+                self._db.executemany(statement, some)
             self._db.executemany(
                 f"INSERT INTO {self.name}_positions VALUES (?, ?, ?, ?, ?) ON CONFLICT (part) "
                 "DO UPDATE SET reached = excluded.reached, seal = excluded.seal, seen = excluded.seen",
@@ -114,8 +126,11 @@ class Tables(Generic[F]):
 
     def clear(self) -> None:
         with self.transaction(writing=True):
-            self._db.execute(f"DELETE FROM {self.name}")
-            self._db.execute(f"DELETE FROM {self.name}_positions")
+            self._empty()
+
+    def _empty(self) -> None:
+        self._db.execute(f"DELETE FROM {self.name}")
+        self._db.execute(f"DELETE FROM {self.name}_positions")
 
     def close(self) -> None:
         with self._lock:

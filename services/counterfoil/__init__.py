@@ -18,15 +18,19 @@ if TYPE_CHECKING:
         current_action,
         stop_if_asked,
     )
+    from counterfoil_projections.published import ActionOutcome, OutcomeEvent, RefusedCommand
 
 __all__ = [
     "Action",
+    "ActionOutcome",
     "AsyncClient",
     "Client",
     "LedgerError",
     "NotExecuted",
+    "OutcomeEvent",
     "Pending",
     "Refused",
+    "RefusedCommand",
     "Stopped",
     "Unavailable",
     "Unknown",
@@ -36,6 +40,8 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
+    if name in ("ActionOutcome", "OutcomeEvent", "RefusedCommand"):
+        return getattr(import_module("counterfoil_projections.published"), name)
     if name in __all__:
         return getattr(import_module("counterfoil.client"), name)
     raise AttributeError(f"module 'counterfoil' has no attribute {name!r}")

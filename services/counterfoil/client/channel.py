@@ -115,7 +115,7 @@ class Link:
                         job.cancel()
                     await asyncio.gather(*jobs, return_exceptions=True)
         except InvalidStatus as error:
-            self._failure = _turned_away(channel.url, error.response.status_code, bytes(error.response.body))
+            self._failure = turned_away(channel.url, error.response.status_code, bytes(error.response.body))
         except (OSError, WebSocketException) as error:
             self._failure = of_code(Unavailable, "unavailable", f"no ledger answers at {channel.url} ({error})")
 
@@ -162,7 +162,7 @@ def _command_id() -> str:
     return f"{time_ns() // 1000:x}{token_hex(6)}"
 
 
-def _turned_away(url: str, status: int, body: bytes) -> LedgerError:
+def turned_away(url: str, status: int, body: bytes) -> LedgerError:
     with suppress(ValueError):
         return of_problem(Problem.model_validate_json(body))
     if status >= 500:

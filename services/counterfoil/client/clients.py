@@ -5,8 +5,9 @@ import inspect
 import logging
 import os
 import threading
-from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Generator, Mapping
 from concurrent.futures import Future
+from contextlib import aclosing, closing
 from functools import cache, cached_property, wraps
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack, cast
 
@@ -15,6 +16,7 @@ from counterfoil.client.decorating import Declared, Text
 from counterfoil.client.errors import Unavailable
 from counterfoil.client.governing import Job, Steps, drive, drive_async, govern, take_on
 from counterfoil.client.payloads import as_payload
+from counterfoil_projections.published import OutcomeEvent
 
 logger = logging.getLogger("counterfoil")
 P = ParamSpec("P")
@@ -154,6 +156,15 @@ class AsyncClient(Calls, Governor):
         """Runs the compensations that wait for this client's tools, until it is cancelled."""
         await drive_async(self._work(once), _submit)
 
+    async def outcomes(self, *, after: str | None = None) -> AsyncGenerator[OutcomeEvent]:
+        """All that this token may see, without end: from the first, after an event's `cursor`, or after `"now"`."""
+        from counterfoil.client.following import Following  # it loads httpx, which most agents never need
+
+        async with aclosing(Following(self.channel, after).awaited()) as items:
+            async for item in items:
+                if isinstance(item, OutcomeEvent):
+                    yield item
+
     async def close(self) -> None:
         await self.channel.close()
         if "_calls" in vars(self):
@@ -190,6 +201,13 @@ class Client(Governor):
     def work(self, *, once: bool = False) -> None:
         """Runs the compensations that wait for this client's tools, until it is interrupted."""
         drive(self._work(once), _submit)
+
+    def outcomes(self, *, after: str | None = None) -> Generator[OutcomeEvent]:
+        """All that this token may see, without end: from the first, after an event's `cursor`, or after `"now"`."""
+        from counterfoil.client.following import Following
+
+        with closing(Following(self._calls.channel, after).blocking()) as items:
+            yield from (item for item in items if isinstance(item, OutcomeEvent))
 
     def close(self) -> None:
         _submit(self._calls.channel.close()).result()

@@ -27,6 +27,8 @@ class Call(Generic[B, Q]):
     """The id in its path."""
     command_id: str | None = None
     """Given by a caller who may send the same command again."""
+    last_event_id: str | None = None
+    """Where a stream broke off."""
     gone: Callable[[], Awaitable[Any]] = asyncio.Future
     """Returns once the caller's connection has dropped."""
 

@@ -78,6 +78,8 @@ class Endpoint:
             call.action = checked_id(action)
         if command_id := headers.get(b"command-id"):
             call.command_id = checked_command_id(command_id.decode("latin-1"))
+        if last_event_id := headers.get(b"last-event-id"):
+            call.last_event_id = last_event_id.decode("latin-1")
         return operation, call, b"text/event-stream" in headers.get(b"accept", b"")
 
 

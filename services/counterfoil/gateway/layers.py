@@ -9,12 +9,14 @@ from counterfoil.log.port import Log
 from counterfoil_events.identity import partition_of
 from counterfoil_events.views import Page
 from counterfoil_projections.evidence import Behind, Evidence
+from counterfoil_projections.feed import Offsets
 from counterfoil_projections.folding import LAYERS
-from counterfoil_projections.listing import Listing, Search, Viewer
+from counterfoil_projections.listing import Listing, Search, Viewer, visible_to
 from counterfoil_projections.tables import Position, Tables
 
 PATIENCE_SECONDS = 2.0
 POLL_SECONDS = 0.005
+FEED_POLL_SECONDS = 0.05  # every open stream looks this often
 
 
 class Layers:
@@ -43,8 +45,7 @@ class Layers:
 
     async def search(self, search: Search, viewer: Viewer | None) -> Page:
         """Unless it says that it is behind, it shows all that was acknowledged before it was asked."""
-        numbers = range(1, self._partitions)
-        ends = dict(zip(numbers, await asyncio.gather(*map(self._log.end, numbers)), strict=True))
+        ends = await self.ends()
         await _until(lambda: _reached(self._listing.positions(), ends))
 
         def read() -> Page:
@@ -54,12 +55,27 @@ class Layers:
 
         return await asyncio.to_thread(read)
 
+    async def ends(self) -> Offsets:
+        numbers = range(1, self._partitions)
+        return dict(zip(numbers, await asyncio.gather(*map(self._log.end, numbers)), strict=True))
+
+    async def fed_beyond(self, place: Offsets, seconds: float) -> dict[int, Position]:
+        """How far the feed goes, once that is beyond the place or the time is up."""
+        fed = self._listing.positions
+        await _until(lambda: any(at.offset > place[part] for part, at in fed().items()), seconds, FEED_POLL_SECONDS)
+        return dict.fromkeys(place, Position()) | fed()
+
+    async def outcomes(
+        self, after: Offsets, limits: Offsets, viewer: Viewer | None
+    ) -> tuple[list[tuple[int, int, str]], Offsets]:
+        return await asyncio.to_thread(self._listing.read, after, limits, *visible_to(viewer))
+
 
 def _reached(positions: dict[int, Position], needed: dict[int, int]) -> bool:
     return all(positions.get(number, Position()).seen >= offset for number, offset in needed.items())
 
 
-async def _until(condition: Callable[[], bool]) -> None:
-    gives_up = asyncio.get_running_loop().time() + PATIENCE_SECONDS
+async def _until(condition: Callable[[], bool], seconds: float = PATIENCE_SECONDS, poll: float = POLL_SECONDS) -> None:
+    gives_up = asyncio.get_running_loop().time() + seconds
     while not condition() and asyncio.get_running_loop().time() < gives_up:
-        await asyncio.sleep(POLL_SECONDS)
+        await asyncio.sleep(poll)

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from starlette.types import Receive, Send
 
 from counterfoil.gateway.operations import problem
+from counterfoil_projections.published import Mark
 
 SLOW_READER_SECONDS = 10
 HEADERS = [(b"content-type", b"text/event-stream"), (b"cache-control", b"no-store"), (b"x-accel-buffering", b"no")]
@@ -17,8 +18,13 @@ Items = AsyncGenerator[tuple[str, BaseModel] | None]
 
 async def send_events(items: Items, receive: Receive, send: Send) -> None:
     """An error before the first item is raised, so that it gets its own status."""
+
+    async def disconnected() -> None:
+        while (await receive())["type"] != "http.disconnect":
+            pass  # a GET's empty body is still unread
+
     with suppress(TimeoutError):
-        await until_gone(_send(items, send), receive)
+        await until_gone(_send(items, send), disconnected)
 
 
 async def until_gone(job: Coroutine[Any, Any, None], reader_gone: Callable[[], Awaitable[Any]]) -> None:
@@ -53,4 +59,7 @@ async def _send(items: Items, send: Send) -> None:
 
 
 def _event(item: tuple[str, BaseModel] | None) -> bytes:
-    return b":\n\n" if item is None else f"id: {item[0]}\ndata: {item[1].model_dump_json()}\n\n".encode()
+    if item is None:
+        return b":\n\n"
+    name = "event: mark\n" if isinstance(item[1], Mark) else ""
+    return f"{name}id: {item[0]}\ndata: {item[1].model_dump_json()}\n\n".encode()

@@ -3,15 +3,18 @@
 import asyncio
 import logging
 import sqlite3
-from collections.abc import Awaitable, Callable
+from collections import deque
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import aclosing
 from typing import Any
 
 from counterfoil.log import seals
 from counterfoil.log.port import Log, LogUnavailable, Record
+from counterfoil_events.event import class_of
 from counterfoil_events.ledger_events import LedgerCreated
+from counterfoil_projections.feed import Entry, Feed, audience
 from counterfoil_projections.folding import fold
-from counterfoil_projections.outcomes import Notice, notice
+from counterfoil_projections.outcomes import Notice, Standing, notice
 from counterfoil_projections.tables import Overtaken, Position, Tables
 
 logger = logging.getLogger("counterfoil")
@@ -20,12 +23,23 @@ MIN_PAUSE_SECONDS, MAX_PAUSE_SECONDS = 0.005, 0.3
 BUSY_RECORDS_PER_SECOND = 100
 
 
+def _places(batches: dict[int, list[seals.Batch]]) -> Iterator[tuple[int, int]]:
+    """For each record that the outcomes projector reads: its partition, and the offset just after it."""
+    reads = frozenset(Standing.reads)
+    for number, some in batches.items():
+        for batch in some:
+            for reached, value in enumerate(batch.values, batch.offset + 1):
+                if class_of(value) in reads:
+                    yield number, reached
+
+
 class Projector:
     def __init__(self, tables: Tables[Any], ledger: LedgerCreated, log: Log, publish: Publish | None = None) -> None:
         self.tables, self._ledger, self._log, self._publish = tables, ledger, log, publish
         self.partitions = range(1, ledger.partitions)
         self.readers: dict[int, seals.Reader] = {}
         self._positions: dict[int, Position] = {}
+        self._published: dict[int, int] = {}
         self._taken, self._pause, self._paused_until = 0, MIN_PAUSE_SECONDS, 0.0
 
     @property
@@ -40,8 +54,17 @@ class Projector:
             logger.warning("the %s tables do not match the log, so they are built again", self.tables.name)
             self.tables.clear()
             positions = {}
+        if self._publish and isinstance(self.tables, Feed):
+            self._published = await self._published_before(self.tables)
         self._positions = positions
         self.readers = {n: seals.Reader(self._ledger, n, positions.get(n, Position()).offset) for n in self.partitions}
+
+    async def _published_before(self, feed: Feed) -> dict[int, int]:
+        """Up to these offsets a rebuild is silent, unless other records stand there now."""
+        for number, at in feed.published().items():
+            if not await seals.still_holds(self._log, number, at.offset, at.seal):
+                feed.forget_published(number)
+        return {number: at.offset for number, at in feed.published().items()}
 
     async def take(self, records: dict[int, list[Record]]) -> None:
         """Outcomes are published before the position moves, so none is missed. After any error, `resume`."""
@@ -64,13 +87,19 @@ class Projector:
     ) -> None:
         values = [value for some in batches.values() for batch in some for value in batch.values]
         changed: dict[str, Any] = {}
-        notices = []
-        for event, document in fold(self.tables, values, changed, was):
-            if self._publish and (news := notice(event, document)):
-                notices.append(news)
-        if self._publish and notices:
-            await self._publish(notices)
-        self.tables.save(self._ledger.ledger, changed, was, now)
+        folded, ledger = fold(self.tables, values, changed, was), self._ledger.ledger
+        if not isinstance(self.tables, Feed):
+            deque(folded, maxlen=0)
+            return self.tables.save(ledger, changed, was, now)
+        entries, unsent = [], []
+        for (event, standing), (number, reached) in zip(folded, _places(batches), strict=True):
+            if news := notice(event, standing):
+                entries.append(Entry(number, reached, news.encode(ledger).decode(), *audience(event, standing)))
+                if reached > self._published.get(number, 0):
+                    unsent.append(news)
+        if self._publish and unsent:
+            await self._publish(unsent)
+        return self.tables.save(ledger, changed, was, now, self.tables.appending(entries))
 
     async def pause(self) -> None:
         """A batch costs nearly as much as a hundred records, so the pause grows while work keeps coming."""

@@ -32,8 +32,8 @@ new (require("{PACKAGE}").Parser)().parse(require("fs").readFileSync(0, "utf8"))
 DOUBT = {"by": "admin", "policy_revision": 1, "deadline": EPOCH, "settle_lag": timedelta(minutes=5)}
 RARE = {
     action_events.ActionDoubted: DOUBT | {"attempt": 1, "status_query": True},
-    action_events.ActionConflicted: {"detail": "it said no, and then yes"},
-    action_events.ActionExpired: {"code": "pending_expired", "detail": "nobody approved it"},
+    action_events.ActionConflicted: {"attempt": 1, "detail": "it said no, and then yes"},
+    action_events.ActionExpired: {"attempt": 1, "code": "pending_expired", "detail": "nobody approved it"},
     ledger_events.RoleGranted: {"actor": "ana", "role": "lead"},
     ledger_events.ReviewRecorded: {"review": "1", "by": "ana", "records": ()},
     ledger_events.LogShortened: {"detail": "3 records are gone"},

@@ -119,6 +119,8 @@ class Action:
         """What templates and CEL may use. A name that the action lacks is left out."""
         proposal = self.proposal
         names: Json = {"id": self.id, "key": proposal.key, "payload": proposal.payload}
+        if not (proposal.target or proposal.preconditions or self.original or self.claims):
+            return names
         record, version = None, None
         if proposal.preconditions:
             record, version = proposal.preconditions[0].record, proposal.preconditions[0].version
@@ -139,7 +141,7 @@ class Action:
             phase = TRANSITIONS[self.phase, type(event)]
         except KeyError:
             raise IllegalTransition(f"{event.type} cannot follow {self.phase} in {self.id}") from None
-        if isinstance(event, ROUTE_EVENTS):
+        if type(event) in ROUTE_EVENTS:
             self._follow_route(event)
         else:
             self._follow_call(event)
@@ -250,7 +252,7 @@ class Action:
             claim.outcome = outcome
 
 
-ROUTE_EVENTS = (
+ROUTE_EVENTS = {
     ev.ActionProposed,
     ev.ActionApproved,
     ev.ActionHeld,
@@ -259,4 +261,4 @@ ROUTE_EVENTS = (
     ev.ActionWithdrawn,
     ev.ActionRejected,
     ev.ActionForestalled,
-)
+}

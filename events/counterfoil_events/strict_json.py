@@ -86,7 +86,9 @@ def validate(model: type[M], value: Any) -> M:
         raise Refusal("invalid", explain(error, model)) from None
 
 
-_SORTED = json.JSONEncoder(sort_keys=True, separators=(",", ":"), ensure_ascii=False, allow_nan=False, check_circular=False)
+_SORTED = json.JSONEncoder(
+    sort_keys=True, separators=(",", ":"), ensure_ascii=False, allow_nan=False, check_circular=False
+)
 _UNUSUAL_NUMBER = re.compile(r"[:,\[]-?(?:\d+[.e]|\d{16})")
 
 

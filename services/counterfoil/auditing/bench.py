@@ -83,7 +83,7 @@ class Bench:
                 raise Diverged("it contradicts an earlier verdict, and no conflict is recorded", "is owed")
             raise Diverged(f"the rules give {event.type}{because}")
         actual = vars(logged)
-        for name, value in fields.items():
+        for name, value in () if fields.items() <= actual.items() else fields.items():
             if actual[name] != value and name not in WORDING:
                 raise Diverged(f"its {name} is {actual[name]}, and the rules give {value}")
         self.enter()

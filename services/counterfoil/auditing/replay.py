@@ -10,14 +10,24 @@ from typing import NamedTuple
 from counterfoil.auditing.bench import Bench
 from counterfoil.ledger.book import Book
 from counterfoil.ledger.cache import Cache
+from counterfoil.ledger.shelf import order_of
 from counterfoil.log import seals
 from counterfoil.log.port import Log
 from counterfoil_events import action_events as ev
 from counterfoil_events.authority import Authority
 from counterfoil_events.event import Event, UnknownEvent, decode
 from counterfoil_events.identity import AUTHORITY, partition_of
-from counterfoil_events.ledger_events import AuthorityEvent, LedgerCreated, LogResumed, LogShortened, RevisionApplied
-from counterfoil_events.policy import ADMIN
+from counterfoil_events.ledger_events import (
+    AuthorityEvent,
+    CallsListed,
+    LedgerCreated,
+    LogResumed,
+    LogShortened,
+    ReviewRecorded,
+    RevisionApplied,
+)
+from counterfoil_events.policy import ADMIN, AUDITOR
+from counterfoil_events.rules.reviewing import open_calls
 
 MAX_NAMED = 1000  # all are counted
 
@@ -102,7 +112,7 @@ class Replay:
                 ):
                     reason = "its action belongs in another partition"
             else:
-                reason = self._follow(bench.authority, number, event)
+                reason = self._follow(bench.authority, number, event) or _judge_record(bench, event)
                 bench.enter()
             if reason:
                 self._name(number, offset, event, reason)
@@ -185,6 +195,19 @@ SAID_BY: dict[type[Event], Callable[..., str | None]] = {
     ev.ActionApproved: lambda event: event.approver and "approvals, as coming from their approver's token",
     ev.ActionProposed: lambda _: "proposals, as coming from their proposer's token",
 }
+
+
+def _judge_record(bench: Bench, event: Event) -> str | None:
+    if isinstance(event, ReviewRecorded):
+        grants = getattr(bench.authority.actors.get(event.by), "grants", ())
+        return None if ADMIN in grants or AUDITOR in grants else f"{event.by} was neither an auditor nor an admin"
+    if isinstance(event, CallsListed) and not event.left_out:
+        for revocation in bench.authority.revocations:
+            if revocation.originator_version == event.revision:
+                in_flight, _ = open_calls(bench.book.open.values(), order_of(revocation))
+                if hidden := {action.id for action in in_flight} - set(event.in_flight):
+                    return f"it leaves out {min(hidden)}, which was in flight"
+    return None
 
 
 def _decoded(partition: int, batch: seals.Batch) -> list[Event]:

@@ -47,7 +47,7 @@ def up(
     keep_policy: Annotated[bool, typer.Option("--keep-policy", help="Do not apply the file.")] = False,
 ) -> None:
     """Run every service."""
-    from counterfoil.running import everything
+    from counterfoil.running import children, everything
     from counterfoil.running.policy_file import PolicyFile
     from counterfoil.running.process import Process, listen
 
@@ -59,6 +59,8 @@ def up(
         stack.enter_context(folder.locked())
         folder.must_use(cluster.topic("events") if cluster else "embedded")
         listener = stack.enter_context(listen(host, port or 0))
+        if cluster:
+            children.prepare()
         if local_port := _local_port(kafka):
             from counterfoil.local_kafka import Broker
 
@@ -75,7 +77,6 @@ def serve(
     kafka: Kafka = None,
     prefix: Prefix = PREFIX,
     partitions: Partitions = PARTITIONS,
-    tied: Annotated[bool, typer.Option(hidden=True)] = False,
 ) -> None:
     """Run one service alone, on Kafka. With --port, the ledger and the projectors answer /readyz too."""
     from counterfoil.running.process import Process, listen
@@ -92,10 +93,8 @@ def serve(
 
             await everything.alone(process, role, folder, cluster, listener, partitions)
         else:
-            from counterfoil.running import children, projecting
+            from counterfoil.running import projecting
 
-            if tied:
-                children.tie_to_parent()
             await projecting.serve(process, role, folder, cluster, listener)
 
     Process().run(service)

@@ -6,6 +6,7 @@ cache, so after a failed append the book is thrown away and a new one is read.
 
 from collections.abc import Iterable
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 from eventsourcing.application import Repository
@@ -27,9 +28,7 @@ EVENTS_PER_CHECKPOINT = 4000
 class Book:
     def __init__(self, cache: Cache, ledger: str, partition: int) -> None:
         self._cache, self._name, self._mapper = cache, f"partition-{partition}", CloudEventMapper(ledger)
-        self._repository = Repository(
-            EventStore(self._mapper, cache), cache_maxsize=0, fastforward=False, deepcopy_from_cache=False
-        )
+        self._repository = Repository(EventStore(self._mapper, cache))
         self.standing = cache.standing
         self.end: int = cache.end
         self.offset: int = cache.end
@@ -41,7 +40,7 @@ class Book:
         self.open: dict[str, Action] = {}
         self._seal = cache.seal
         self._committed = Draft()
-        self._loaded: set[str] = set()
+        self._loaded: dict[str, Aggregate[Action]] = {}
         self._unsaved: dict[str, int] = {}
         self._marks: dict[str, str] = {}
         self._tagged: dict[str, dict[str, Action]] = {}
@@ -50,8 +49,11 @@ class Book:
             self._index(action)
 
     def _aggregate(self, action_id: str) -> Aggregate[Action]:
-        self._loaded.add(action_id)
-        return self._repository.get(action_id, projector_func=lambda _, events: Aggregate.of(Action(action_id), events))
+        aggregate = self._loaded.get(action_id)
+        if aggregate is None:
+            fold = partial(_fold, action_id)
+            aggregate = self._loaded[action_id] = self._repository.get(action_id, projector_func=fold)
+        return aggregate
 
     def action(self, action_id: str) -> Action:
         return self._aggregate(action_id).state
@@ -192,8 +194,8 @@ class Book:
             for mark, value in saved.marks.items():
                 if self._marks.get(mark) == value:
                     del self._marks[mark]
-        loaded, self._loaded = self._loaded, self._loaded & self._unsaved.keys()
-        assert self._repository.cache is not None
-        for action_id in loaded:
-            if action_id not in self._unsaved and action_id not in self.open:
-                self._repository.cache.get(action_id, evict=True)
+        self._loaded = {name: each for name, each in self._loaded.items() if name in self._unsaved or name in self.open}
+
+
+def _fold(action_id: str, _: object, events: Iterable[Any]) -> Aggregate[Action]:
+    return Aggregate.of(Action(action_id), events)

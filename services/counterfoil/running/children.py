@@ -1,31 +1,61 @@
-"""On Kafka, `up` runs each projector as a process of its own, and starts again one that ends."""
+"""On Kafka, `up` runs each projector as a process of its own, and starts again one that ends.
+
+They are forked from one process that has loaded their code, so they start at once and share that memory.
+"""
 
 import asyncio
 import logging
+import multiprocessing
 import os
 import sys
-from contextlib import suppress
+from multiprocessing import forkserver
+
+from setproctitle import setproctitle
+
+from counterfoil.errors import SetupError
+from counterfoil.folder import Folder
+from counterfoil.log.kafka import Cluster
+from counterfoil.running import projecting
+from counterfoil.running.process import Process
 
 logger = logging.getLogger("counterfoil")
-RESTART_SECONDS = 2
+RESTART_SECONDS = 1
 
 
-async def supervise(role: str, options: list[str]) -> None:
-    command = [sys.executable, "-P", "-m", "counterfoil", "serve", role, "--tied", *options]
-    env = {name: value for name, value in os.environ.items() if name not in ("COUNTERFOIL_SECRET", "COUNTERFOIL_PORT")}
+def prepare() -> None:
+    """Loading goes on while Kafka and the ledger start."""
+    os.environ["PYTHONSAFEPATH"] = "1"  # or it would import from the working folder, where an agent may write
+    multiprocessing.set_forkserver_preload([__name__, "counterfoil.cli"])
+    forkserver.ensure_running()
+
+
+async def supervise(role: str, folder: Folder, cluster: Cluster) -> None:
+    loop = asyncio.get_running_loop()
     while True:
-        child = await asyncio.create_subprocess_exec(*command, stdin=asyncio.subprocess.PIPE, env=env)
+        child = multiprocessing.get_context("forkserver").Process(
+            target=_run, args=(role, folder, cluster), daemon=True
+        )
+        await asyncio.to_thread(child.start)
+        loop.add_reader(child.sentinel, (ended := asyncio.Event()).set)
         try:
-            code = await child.wait()
+            await ended.wait()
         finally:
-            with suppress(ProcessLookupError):
-                child.kill()  # its tables and position change together, so it has nothing to finish
-            await child.wait()
-        if code:
-            logger.warning("the %s projector ended with code %d, and will be started again", role, code)
+            loop.remove_reader(child.sentinel)
+            child.kill()  # its tables and position change together, so it has nothing to finish
+            child.join()
+        if child.exitcode:
+            logger.warning("the %s projector ended with code %d, and will be started again", role, child.exitcode)
         await asyncio.sleep(RESTART_SECONDS)
 
 
-def tie_to_parent() -> None:
-    """Standard input is a pipe from `up`, which closes however `up` ends."""
-    asyncio.get_running_loop().add_reader(0, os._exit, 0)
+def _run(role: str, folder: Folder, cluster: Cluster) -> None:
+    async def service(process: Process) -> None:
+        if parent := multiprocessing.parent_process():
+            asyncio.get_running_loop().add_reader(parent.sentinel, os._exit, 0)  # however `up` ends
+        await projecting.serve(process, role, folder, cluster, None)
+
+    setproctitle(f"counterfoil serve {role}")
+    try:
+        Process().run(service)
+    except SetupError as error:
+        sys.exit(str(error))

@@ -31,8 +31,7 @@ async def up(
         keeper.state.policy.must_have(os.environ)
         node = Node(process, place, keeper, ledger=True, gateway=True)
         if cluster:
-            options = ["--data", str(folder.path), "--kafka", cluster.servers, "--prefix", cluster.prefix]
-            projectors = [supervise(name, options) for name in ALL_PROJECTORS]
+            projectors = [supervise(name, folder, cluster) for name in ALL_PROJECTORS]
         else:
             projectors = [follow_embedded(name, place) for name in ALL_PROJECTORS]
         await node.run(listener, *projectors, _announce(node, place, listener))

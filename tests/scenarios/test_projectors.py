@@ -15,7 +15,11 @@ LAYERS = ["request", "confirmation", "reconciliation"]
 def projector(ledger, name):
     def running():
         children = psutil.Process(ledger.child.pid).children(recursive=True)
-        return [child for child in children if child.status() != psutil.STATUS_ZOMBIE and name in child.cmdline()]
+        return [
+            child
+            for child in children
+            if child.status() != psutil.STATUS_ZOMBIE and f"serve {name}" in " ".join(child.cmdline())
+        ]
 
     [process] = until(running, f"the {name} projector")
     return process

@@ -10,7 +10,6 @@ from typing import NamedTuple
 from counterfoil.auditing.bench import Bench
 from counterfoil.ledger.book import Book
 from counterfoil.ledger.cache import Cache
-from counterfoil.ledger.shelf import order_of
 from counterfoil.log import seals
 from counterfoil.log.port import Log
 from counterfoil_events import action_events as ev
@@ -27,6 +26,7 @@ from counterfoil_events.ledger_events import (
     RevisionApplied,
 )
 from counterfoil_events.policy import ADMIN, AUDITOR
+from counterfoil_events.rules.administering import order_of
 from counterfoil_events.rules.reviewing import open_calls
 
 MAX_NAMED = 1000  # all are counted

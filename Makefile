@@ -51,5 +51,5 @@ $(BIN)/pip:
 	@echo "Installing the test and lint tools into .venv"
 	@$(BIN)/python -c '$(DEV_GROUP)' > .venv/tools.txt
 	@$(INSTALL) --constraint constraints.txt --requirement .venv/tools.txt \
-		--editable '.[langchain,mcp,openai-agents,pydantic-ai]'
+		--editable '.[langchain,mcp,openai-agents,postgres,pydantic-ai]'
 	@touch $@

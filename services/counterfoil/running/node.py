@@ -32,8 +32,7 @@ from counterfoil.running.process import Process, Server, beside
 from counterfoil_events.commands import AddActor
 from counterfoil_events.policy import ADMIN
 from counterfoil_events.values import ActorKind
-from counterfoil_projections.folding import PROJECTORS, open_tables
-from counterfoil_projections.notary import NotaryTables
+from counterfoil_projections.folding import PROJECTORS
 
 logger = logging.getLogger("counterfoil")
 
@@ -89,9 +88,9 @@ class Node:
         if not self._has_gateway:
             return Routes(health_routes(self.is_ready))
         place = self._place
-        tables = {name: open_tables(name, place.folder.tables(name)) for name in PROJECTORS}
+        tables = {name: place.tables(name) for name in PROJECTORS}
         gateway = ProvingGateway(self._router, Layers(tables, place.log, place.ledger.partitions))
-        gateway.prover = Prover(NotaryTables(place.folder.tables("notary")), self._keeper)
+        gateway.prover = Prover(place.tables("notary"), self._keeper)
         return application(gateway, self.is_ready)
 
     async def _admit_an_admin(self) -> None:

@@ -5,6 +5,7 @@ import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from typing import Any
 
 from counterfoil.clock import Clock
 from counterfoil.errors import SetupError
@@ -15,6 +16,8 @@ from counterfoil.log import seals, topics
 from counterfoil.log.embedded import EmbeddedLog
 from counterfoil.log.kafka import Cluster, KafkaLog
 from counterfoil_events.ledger_events import LedgerCreated
+from counterfoil_projections.folding import open_tables
+from counterfoil_projections.notary import NotaryTables
 
 logger = logging.getLogger("counterfoil")
 WAIT_SECONDS = 0.25
@@ -27,6 +30,10 @@ class Opened:
     log: EmbeddedLog | KafkaLog
     ledger: LedgerCreated
     outcome_partitions: int
+
+    def tables(self, projector: str) -> Any:
+        path = self.folder.tables(projector)
+        return NotaryTables(path) if projector == "notary" else open_tables(projector, path)
 
     async def keeper(self) -> Keeper:
         keys = Keys(self.folder.secret(create=False), self.ledger.ledger)

@@ -16,17 +16,15 @@ from counterfoil.projector.notary import Notary
 from counterfoil.projector.projector import Projector
 from counterfoil.running.opening import Opened, opened
 from counterfoil.running.process import Process, Server, beside
-from counterfoil_projections.folding import open_tables
-from counterfoil_projections.notary import NotaryTables
 
 
 def _projector(name: str, place: Opened) -> Projector:
     log, publish = place.log, None
     if name == "notary":
-        return Notary(NotaryTables(place.folder.tables(name)), place.ledger, log)
+        return Notary(place.tables(name), place.ledger, log)
     if name == "outcomes" and isinstance(log, KafkaLog):
         publish = publisher(log.cluster, log.producer, place.ledger.ledger, place.outcome_partitions)
-    return Projector(open_tables(name, place.folder.tables(name)), place.ledger, log, publish)
+    return Projector(place.tables(name), place.ledger, log, publish)
 
 
 async def follow_embedded(name: str, place: Opened) -> None:

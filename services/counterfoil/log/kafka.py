@@ -1,34 +1,53 @@
 """The log on Kafka. aiokafka's retries and its `stop` have no deadline, so every call here has one."""
 
 import asyncio
+import logging
 from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, ConsumerRecord, TopicPartition
-from aiokafka.errors import KafkaError
+from aiokafka.errors import KafkaError, TopicAuthorizationFailedError
 from aiokafka.producer.message_accumulator import BatchBuilder
 
 from counterfoil.log.port import LogUnavailable, Record
+from counterfoil.log.security import Security
 
+logger = logging.getLogger("counterfoil")
 DEADLINE_SECONDS = 5  # longer than a change of leader takes
 MAX_RECORD_BYTES = 5 * 2**20
 Message = tuple[bytes | None, bytes, Sequence[tuple[str, bytes]]]  # key, value, headers
 
 
+def denial(user: str | None, what: str) -> str:
+    return f"Kafka does not let {user or 'an anonymous user'} {what}. `counterfoil acls` prints the rights to add."
+
+
+@cache
+def _tell_once(line: str) -> None:
+    """Callers try again in silence, so that work goes on once the right is granted."""
+    logger.error(line)
+
+
 @dataclass(frozen=True)
 class Cluster:
-    """Where one ledger's topics are."""
+    """Where one ledger's topics are, and how to get in."""
 
     servers: str
     prefix: str
+    security: Security = field(default_factory=Security.from_environment)
 
     def topic(self, name: str) -> str:
         return f"{self.prefix}.{name}"
 
     @property
     def options(self) -> dict[str, Any]:
+        return self.common_options | self.security.for_aiokafka
+
+    @property
+    def common_options(self) -> dict[str, Any]:
         return {
             "bootstrap_servers": self.servers.split(","),
             "client_id": "counterfoil",
@@ -56,6 +75,7 @@ class Connection:
 
     def __init__(self, kind: Any, **options: Any) -> None:
         self._kind, self._options = kind, options
+        self._deed = "write" if kind is AIOKafkaProducer else "read"
         self._client: Any = None
         self._starting = asyncio.Lock()
 
@@ -70,6 +90,9 @@ class Connection:
             if client is self._client and client is not None:
                 discard(client)
                 self._client = None
+            if isinstance(error, TopicAuthorizationFailedError):
+                _tell_once(line := denial(self._options.get("sasl_plain_username"), f"{self._deed} {error.args[0]}"))
+                raise LogUnavailable(line) from error
             raise LogUnavailable(f"Kafka did not answer: {error!r}") from error
 
     async def _start(self) -> Any:

@@ -10,21 +10,43 @@ from aiokafka.errors import KafkaError
 from faststream import AckPolicy, FastStream
 from faststream.kafka import KafkaBroker
 from faststream.message import StreamMessage
+from faststream.security import BaseSecurity, SASLPlaintext, SASLScram256, SASLScram512
 
+from counterfoil.log.admin import connected, must_read
 from counterfoil.log.kafka import Cluster, stop
 
 Handler = Callable[[tuple[ConsumerRecord, ...]], Awaitable[None]]
+SASL = {"SCRAM-SHA-512": SASLScram512, "SCRAM-SHA-256": SASLScram256, "PLAIN": SASLPlaintext}
+
+
+class _Broker(KafkaBroker):
+    cluster: Cluster
+
+    async def start(self) -> None:
+        """FastStream would try a topic that it may not read for ever, and in silence."""
+        subscribers: list[Any] = self.subscribers
+        for subscriber in subscribers:
+            if subscriber.topics:
+                async with connected(self.cluster) as admin:
+                    await must_read(admin, self.cluster, subscriber.topic_names_for_subscribe, subscriber.group_id)
+        await super().start()
 
 
 def broker_for(cluster: Cluster) -> KafkaBroker:
     """Topics are made, and their settings checked, in one place only."""
-    return KafkaBroker(
-        **cluster.options,
+    ours = cluster.security
+    sasl = SASL[ours.mechanism](ours.username, ours.password, ours.context)
+    broker = _Broker(
+        **cluster.common_options,
+        security=sasl if ours.username else BaseSecurity(ours.context),
         allow_auto_create_topics=False,
+        consumer_only=True,
         logger=None,
         apply_types=False,
         graceful_timeout=1,
     )
+    broker.cluster = cluster
+    return broker
 
 
 async def _parse(records: tuple[ConsumerRecord, ...]) -> StreamMessage[Any]:
@@ -63,7 +85,7 @@ async def running(app: FastStream) -> AsyncIterator[None]:
             try:
                 await app.start()
                 break
-            except KafkaError:
+            except (KafkaError, TimeoutError):
                 await stop(app)
                 await asyncio.sleep(1)
         yield

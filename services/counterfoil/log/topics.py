@@ -1,15 +1,14 @@
 """Makes a ledger's topics, and refuses to run on a log that can forget."""
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
 from typing import Any
 
-from aiokafka.admin import AIOKafkaAdminClient, NewTopic
+from aiokafka.admin import NewTopic
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
-from aiokafka.errors import KafkaError, TopicAlreadyExistsError, for_code
+from aiokafka.errors import TopicAlreadyExistsError, for_code
 
 from counterfoil.errors import SetupError
+from counterfoil.log.admin import TOPIC_DENIED, administering, denied, describe, must_read
 from counterfoil.log.kafka import MAX_RECORD_BYTES, Cluster
 
 NEVER_FORGETS = {
@@ -19,41 +18,26 @@ NEVER_FORGETS = {
     "unclean.leader.election.enable": "false",
 }
 REPLIES_KEPT = {"retention.ms": "600000", "segment.ms": "600000"}
-PATIENCE_SECONDS = 20
-
-
-@asynccontextmanager
-async def _administering(cluster: Cluster) -> AsyncIterator[Any]:
-    admin = AIOKafkaAdminClient(**cluster.options)
-    try:
-        async with asyncio.timeout(PATIENCE_SECONDS):
-            await admin.start()
-            yield admin
-    except (KafkaError, OSError, ValueError) as error:
-        cause = type(error).__name__
-        raise SetupError(
-            f"Kafka at {cluster.servers} does not answer ({cause}). Start it, or correct --kafka."
-        ) from None
-    finally:
-        with suppress(Exception):
-            await asyncio.wait_for(admin.close(), 2)
 
 
 async def exists(cluster: Cluster) -> bool:
-    async with _administering(cluster) as admin:
-        return cluster.topic("events") in await admin.list_topics()
+    async with administering(cluster) as admin:
+        events = [cluster.topic("events")]
+        await must_read(admin, cluster, events)
+        return any((await describe(admin, cluster, events)).values())
 
 
 async def prepare(cluster: Cluster, *, create_with: int | None) -> dict[str, int] | None:
     """Each topic's partition count, or None if there are no topics yet and it is not for us to make them."""
-    async with _administering(cluster) as admin:
+    async with administering(cluster) as admin:
         if create_with:
             await _create(admin, cluster, create_with)
         while (topics := await _describe(admin, cluster)) is None and create_with:
             await asyncio.sleep(0.05)
         if topics is None:
             return None
-        await _must_not_forget(admin, cluster.topic("events"), topics["events"])
+        await must_read(admin, cluster, [cluster.topic("events")])
+        await _must_not_forget(admin, cluster, topics["events"])
         return {name: len(partitions) for name, partitions in topics.items()}
 
 
@@ -75,19 +59,24 @@ async def _create(admin: Any, cluster: Cluster, partitions: int) -> None:
         if cluster.topic(name) not in existing
     ]
     for topic, code, *why in (await admin.create_topics(topics)).topic_errors if topics else ():
+        if code == TOPIC_DENIED:
+            raise denied(cluster, f"create {topic}")
         if code not in (0, TopicAlreadyExistsError.errno):
             raise SetupError(f"Kafka would not create {topic}: {why[0] if why else for_code(code).__name__}")
 
 
 async def _describe(admin: Any, cluster: Cluster) -> dict[str, list[Any]] | None:
-    """It lists them all, because a broker may create a topic that is asked for by name."""
-    found = {topic["topic"]: topic["partitions"] for topic in await admin.describe_topics()}
-    topics = {name: found.get(cluster.topic(name), []) for name in ("events", "commands", "outcomes", "replies")}
+    names = ("events", "commands", "outcomes", "replies")
+    found = await describe(admin, cluster, [cluster.topic(name) for name in names])
+    topics = {name: found[cluster.topic(name)] for name in names}
     return topics if all(topics.values()) else None
 
 
-async def _must_not_forget(admin: Any, topic: str, partitions: list[Any]) -> None:
+async def _must_not_forget(admin: Any, cluster: Cluster, partitions: list[Any]) -> None:
+    topic = cluster.topic("events")
     (response,) = await admin.describe_configs([ConfigResource(ConfigResourceType.TOPIC, topic)])
+    if response.resources[0][0] == TOPIC_DENIED:
+        raise denied(cluster, f"describe the configs of {topic}")
     settings = {name: value for name, value, *_ in response.resources[0][4]}
     replicas = min(len(partition["replicas"]) for partition in partitions)
     faults = [

@@ -306,5 +306,10 @@ class Request:
     A number: its sequence is higher."""
 
     @property
+    def is_published(self) -> bool:
+        """Its sender hears only what is on the outcomes topic."""
+        return self.caller is not None and self.published_at is not None and not self.reply_to
+
+    @property
     def name(self) -> str | None:
         return self.id and f"{self.caller.name if self.caller else ''}/{self.id}"

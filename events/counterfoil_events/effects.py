@@ -20,6 +20,7 @@ class Send(Effect):
     attempt: int
     ticket: str
     deadline: datetime
+    traceparent: str | None = None
 
 
 @dataclass(slots=True)

@@ -1,13 +1,21 @@
 """What an agent asks for, in the short form or in the long form that workflow authors write."""
 
-from typing import Any
+import re
+from typing import Annotated, Any, Self
 
-from pydantic import AliasChoices, Field, model_validator
+from pydantic import AfterValidator, AliasChoices, Field, model_validator
 
 from counterfoil_events.values import ActionClass, Json, Label, Model, Name, Version
 
+TRACEPARENT = re.compile(r"(?!ff)[0-9a-f]{2}(-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2})(?:-|$)")
 LONG_NAMES = {"runId": "run", "stepId": "step", "actionId": "tool", "normalizedPayload": "payload"}
 LONG_FORM = {*LONG_NAMES, "durableReceipt", "unknownState", "approvalBinding"}
+
+
+def valid_trace(traceparent: object) -> str | None:
+    """As the standard asks, one that is malformed is dropped, and fails nothing."""
+    found = isinstance(traceparent, str) and TRACEPARENT.match(traceparent.strip())
+    return f"00{found[1]}" if found else None
 
 
 class Precondition(Model):
@@ -35,6 +43,13 @@ class Proposal(Model):
     """A second effect with the same content is meant."""
     supersedes: Label | None = None
     """The key or id of a waiting action that this one corrects."""
+    traceparent: Annotated[str | None, AfterValidator(valid_trace)] = None
+    """W3C trace context, passed on to the target and in the outcome."""
+
+    def traced(self, traceparent: object) -> Self:
+        """With the trace of the message that brought it, unless it has its own."""
+        trace = None if self.traceparent else valid_trace(traceparent)
+        return self.model_copy(update={"traceparent": trace}) if trace else self
 
     @model_validator(mode="before")
     @classmethod

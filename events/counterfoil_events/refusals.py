@@ -25,6 +25,10 @@ CODES: dict[str, tuple[int, str]] = {
     # Proposals.
     "fingerprint_mismatch": (409, "Use a new key for a different operation."),
     "twin_unresolved": (409, "Wait for the first action, or set repeat to ask a person for a second effect."),
+    "limit_reached": (
+        429,
+        "Nothing was started. Wait until some of them have ended, or cancel those that are not wanted.",
+    ),
     "attempts_exhausted": (409, "Stop, and tell a person."),
     "cannot_supersede": (409, "Only an action that still waits can be corrected; look at what became of it."),
     "tool_unknown": (403, "Use a tool that the policy declares, under a new key."),
@@ -78,7 +82,9 @@ class Refusal(Exception):
     @property
     def advice(self) -> str:
         """One sentence for the model."""
-        if self.status in (429, 500, 503):
+        if self.status == 429:
+            return "Wait: too much is under way and this was not started, so ask again later with the same key."
+        if self.status >= 500:
             return "Wait: the ledger could not answer, so ask again with the same key, and do not try it another way."
         remedy = self.remedy.removeprefix("Stop, and ").removeprefix("Stop: ")
         return f"Stop: this was refused and nothing was sent; {remedy[0].lower()}{remedy[1:]}"

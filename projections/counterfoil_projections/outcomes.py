@@ -41,11 +41,12 @@ class Notice:
     subject: str
     time: datetime
     data: ActionOutcome | RefusedCommand
+    traceparent: str | None = None
 
     def encode(self, ledger: str) -> bytes:
         envelope = {"specversion": "1.0", "type": self.type, "source": f"urn:counterfoil:{ledger}", "id": self.id}
         content = {"subject": self.subject, "time": self.time, "datacontenttype": "application/json", "data": self.data}
-        return to_json(envelope | content)
+        return to_json(envelope | ({"traceparent": self.traceparent} if self.traceparent else {}) | content)
 
 
 @dataclass
@@ -98,4 +99,11 @@ def notice(event: Event, standing: Standing | None) -> Notice | None:
         conflict=action.conflict,
         advice=advice(action),
     )
-    return Notice("action.outcome", f"{action.id}:{standing.told}", action.id, event.timestamp, outcome)
+    return Notice(
+        "action.outcome",
+        f"{action.id}:{standing.told}",
+        action.id,
+        event.timestamp,
+        outcome,
+        action.proposal.traceparent,
+    )

@@ -54,6 +54,8 @@ class OutcomeEvent(View):
     time: datetime
     datacontenttype: str
     data: ActionOutcome | RefusedCommand
+    traceparent: str | None = None
+    """The proposal's W3C trace context."""
     cursor: str | None = None
     """Not on Kafka. Pass it as `after` to go on from here."""
 

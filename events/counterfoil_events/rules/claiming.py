@@ -62,7 +62,9 @@ def claim(step: Step, action: Action, permit: Permit, reading: ReportPreconditio
         **read,
     )
     if tool.call:
-        step.effects.append(Send(action.id, tool, action.names(), action.attempt, ticket, deadline))
+        step.effects.append(
+            Send(action.id, tool, action.names(), action.attempt, ticket, deadline, action.proposal.traceparent)
+        )
 
 
 def reader(step: Step, action: Action, tool: Tool) -> Tool | None:

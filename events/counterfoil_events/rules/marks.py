@@ -19,8 +19,12 @@ def holds_up_its_run(action: Action) -> bool:
 
 
 def tags(action: Action) -> tuple[str, ...]:
-    twins = action.twin_marks if action.unresolved else ()
-    return (*twins, run_mark(action)) if action.proposal.run and holds_up_its_run(action) else twins
+    found = action.twin_marks if action.unresolved else ()
+    if action.calling or action.phase is Phase.APPROVED:
+        found += (f"running:{action.principal}",)
+    elif action.phase is Phase.PENDING:
+        found += (f"pending:{action.principal}",)
+    return (*found, run_mark(action)) if action.proposal.run and holds_up_its_run(action) else found
 
 
 def marks(event: Event, action: Action) -> tuple[str, ...]:

@@ -18,6 +18,7 @@ from counterfoil_events.transitions import RETRYABLE, STATUS, Phase
 from counterfoil_events.values import ActionClass, Json, Outcome
 
 MAX_PAYLOAD_BYTES = 256 * 1024
+LIMITS = (("pending", 5000), ("running", 2000))  # for each principal; running is approved or in flight
 MAX_WAIT_IN_TOPIC = timedelta(hours=1)
 
 
@@ -34,6 +35,9 @@ def propose(step: Step, action: Action, actor: Actor, proposal: Proposal, publis
         reconciling.prompt(step, action, actor.name)
         return
     superseded = _superseded(step, action, principal, proposal)
+    for state, limit in () if superseded else LIMITS:
+        if len(step.facts.tagged(f"{state}:{principal}")) >= limit:
+            raise Refusal("limit_reached", f"{principal} has {limit} actions {state}, which is the limit")
 
     canceller = action.proposer
     start(step, action, proposal, payload, proposer=actor.name, principal=principal)

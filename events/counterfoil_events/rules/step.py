@@ -1,6 +1,6 @@
 """One decision in the making: what a rule may know, and where its events and effects go."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from datetime import datetime, timedelta
 from typing import Any, Protocol
 
@@ -33,7 +33,7 @@ class Facts(Protocol):
     def marked(self, mark: str) -> str | None:
         """What the latest event to leave this mark put there."""
 
-    def tagged(self, tag: str) -> Iterable[Action]:
+    def tagged(self, tag: str) -> Collection[Action]:
         """The open actions with this tag."""
 
     def watched(self, action: Action) -> timedelta:

@@ -22,7 +22,13 @@ HEADINGS = {
         **dict.fromkeys(("coverage", "review", "report"), "reviewing"),
     },
     "Subscribe": {"subscribe": "subscribing", "schemas": "subscribing"},
-    "Operate": {"serve": "services", "rebuild": "services", "resume": "recovering"},
+    "Operate": {
+        "serve": "services",
+        "rebuild": "services",
+        "acls": "acls",
+        "resume": "recovering",
+        "admit": "admitting",
+    },
 }
 COMMANDS = {name: (heading, module) for heading, modules in HEADINGS.items() for name, module in modules.items()}
 

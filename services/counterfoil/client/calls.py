@@ -27,6 +27,7 @@ class Details(TypedDict, total=False):
     classification: str
     repeat: bool
     supersedes: str
+    traceparent: str
 
 
 class Calls:

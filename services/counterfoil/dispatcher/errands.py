@@ -46,6 +46,8 @@ class Errand:
             request = outbound.call(self.tool, send.names, self._variables)
             request.headers["counterfoil-attempt"] = str(send.attempt)
             request.headers["counterfoil-deadline"] = send.deadline.isoformat()
+            if send.traceparent:
+                request.headers["traceparent"] = send.traceparent
             return request
 
         left = deadline - clock.monotonic()

@@ -6,12 +6,16 @@ from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from pydantic import BaseModel
+from pydantic_core import to_json
 
+from counterfoil.gateway.admission import Admission
 from counterfoil.gateway.layers import Layers
 from counterfoil.ledger.answers import Answer
 from counterfoil.ledger.router import Router
+from counterfoil.metrics import LATENCY
 from counterfoil_events.authority import Actor
 from counterfoil_events.commands import Caller, Command, InspectAction, Request
+from counterfoil_events.proposal import Proposal
 from counterfoil_events.refusals import Refusal
 
 B = TypeVar("B")
@@ -37,6 +41,7 @@ class Gateway:
     def __init__(self, router: Router, layers: Layers) -> None:
         self.router, self.layers, self.keeper = router, layers, router.authority
         self.authority = self.keeper.state
+        self._admission = Admission()
 
     async def authenticate(self, token: str) -> Caller:
         """Only names the caller. Whether the token still stands is checked where the command is decided."""
@@ -56,7 +61,17 @@ class Gateway:
     async def order(self, call: Call[Any, Any], command: Command, subject: str, wait: float) -> Answer:
         name = call.command_id or self.router.new_id()
         request = Request(command, subject, call.caller, name, call.command_id is not None, wait_seconds=wait)
-        return (await self.router.ask(request)).or_raise()
+        if not isinstance(command, Proposal):
+            return (await self.router.ask(request)).or_raise()
+        began, places = (
+            self.keeper.clock.monotonic(),
+            self._admission.enter(call.caller.name, len(to_json(command.payload))),
+        )
+        try:
+            return (await self.router.ask(request)).or_raise()
+        finally:
+            self._admission.leave(call.caller.name, places)
+            LATENCY.observe(self.keeper.clock.monotonic() - began)
 
     async def inspect(self, caller: Caller | None, subject: str, wait: float = 0, until: Any = "rest") -> Answer:
         """With no caller, the gateway has already decided who may see it."""

@@ -1,13 +1,14 @@
 """Serves the operations over HTTP."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from starlette.responses import JSONResponse
 from starlette.routing import BaseRoute, Route, Router, WebSocketRoute
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from counterfoil.console import serving
 from counterfoil.gateway.gateway import Call, Gateway
 from counterfoil.gateway.openapi import document
 from counterfoil.gateway.operation import Operation
@@ -18,6 +19,7 @@ from counterfoil.gateway.sse import send_events
 from counterfoil.health import health_routes
 from counterfoil.ledger.wire import MAX_COMMAND_BYTES
 from counterfoil_events import strict_json
+from counterfoil_events.proposal import Proposal
 from counterfoil_events.refusals import Refusal
 from counterfoil_events.views import Problem
 
@@ -37,6 +39,7 @@ def application(gateway: Gateway, is_ready: Callable[[], bool]) -> ASGIApp:
     routes.append(WebSocketRoute("/v1/socket", Socket(gateway)))
     described = cache(document)
     routes += [Route("/openapi.json", lambda _: JSONResponse(described())), *health_routes(is_ready)]
+    routes += serving.routes(gateway, partial(Endpoint, gateway))
     return Router(routes, redirect_slashes=False, default=Endpoint(gateway, {}))
 
 
@@ -78,6 +81,8 @@ class Endpoint:
             call.action = checked_id(action)
         if command_id := headers.get(b"command-id"):
             call.command_id = checked_command_id(command_id.decode("latin-1"))
+        if (trace := headers.get(b"traceparent")) and isinstance(body, Proposal):
+            call.body = body.traced(trace.decode("latin-1"))
         if last_event_id := headers.get(b"last-event-id"):
             call.last_event_id = last_event_id.decode("latin-1")
         return operation, call, b"text/event-stream" in headers.get(b"accept", b"")

@@ -3,9 +3,21 @@
 import logging
 from http import HTTPStatus
 
-from counterfoil.gateway import actions, authority, holding, proving, reviewing, runs, subscribing, updates
+from counterfoil.gateway import (
+    actions,
+    authority,
+    holding,
+    links,
+    previewing,
+    proving,
+    reviewing,
+    runs,
+    subscribing,
+    updates,
+)
 from counterfoil.gateway.operation import Operation
 from counterfoil.log.port import LogUnavailable
+from counterfoil.metrics import PROBLEMS
 from counterfoil_events.refusals import Refusal
 from counterfoil_events.views import Problem
 
@@ -14,6 +26,7 @@ OPERATIONS = [
     Operation("GET /v1/actions", actions.search),
     Operation("GET /v1/actions/{id}", actions.get, updates.of_action),
     Operation("GET /v1/actions/{id}/evidence", actions.evidence),
+    Operation("GET /v1/actions/{id}/preview", previewing.preview),
     Operation("POST /v1/actions/{id}/approve", actions.approve),
     Operation("POST /v1/actions/{id}/reject", actions.reject),
     Operation("POST /v1/actions/{id}/cancel", actions.cancel),
@@ -29,6 +42,7 @@ OPERATIONS = [
     Operation("GET /v1/run", runs.get),
     Operation("POST /v1/run/undo", runs.undo),
     Operation("GET /v1/me", authority.me),
+    Operation("POST /v1/console-links", links.link),
     Operation("GET /v1/actors", authority.actors),
     Operation("POST /v1/actors", authority.add_actor),
     Operation("POST /v1/tokens", authority.replace_token),
@@ -53,6 +67,7 @@ def problem(error: Exception) -> Problem:
     else:
         logging.getLogger("counterfoil").error("an operation broke", exc_info=error)
         refusal = Refusal("internal", "the gateway could not answer")
+    PROBLEMS.labels(refusal.code).inc()
     action = refusal.facts.get("action")
     return Problem(
         title=HTTPStatus(refusal.status).phrase,

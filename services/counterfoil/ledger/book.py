@@ -4,7 +4,7 @@ It runs ahead of the log, because a decision changes it before its append. Only 
 cache, so after a failed append the book is thrown away and a new one is read.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from datetime import datetime
 from functools import partial
 from typing import Any
@@ -68,7 +68,7 @@ class Book:
         found = sorted((self._cache.marks_between(first, last, limit) | unsaved).items())
         return [(mark.removeprefix(prefix), value) for mark, value in found[:limit]]
 
-    def tagged(self, tag: str) -> Iterable[Action]:
+    def tagged(self, tag: str) -> Collection[Action]:
         return self._tagged[tag].values() if tag in self._tagged else ()
 
     def record(self, action: Action, event: type[ActionEvent], fields: dict[str, Any]) -> None:

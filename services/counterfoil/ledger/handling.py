@@ -53,11 +53,11 @@ def handle(desk: Desk, request: cmd.Request, job: Job | None) -> None:
                 job.replayed = attempts == action.attempt
         if name and not earlier and book.offset == offset and request.may_recur:
             known = action.id if action and action.phase is not Phase.NEW else ""
-            published = request.caller is not None and request.published_at is not None and not request.reply_to
-            book.note(ev.CommandRepeated, step.now, command=name, action=known, published=published)
+            book.note(ev.CommandRepeated, step.now, command=name, action=known, published=request.is_published)
     except Refusal as refusal:
         answer = Answer(refusal=(refusal.code, refusal.detail))
-        if not (earlier and earlier.startswith("refused ")) and not isinstance(command, cmd.Look):
+        passing = refusal.code == "limit_reached" and not request.is_published  # a flood must not fill the log
+        if not (passing or isinstance(command, cmd.Look) or (earlier or "").startswith("refused ")):
             _record_refusal(desk, step, request, refusal, None if earlier else name)
     book.command = desk.request = None
     desk.finish(step, action, began)

@@ -12,6 +12,7 @@ from counterfoil.ledger.post import SIGNATURE, KafkaPost
 from counterfoil.ledger.router import Router
 from counterfoil.log.port import LogUnavailable
 from counterfoil_events.commands import RefuseCommand, Request
+from counterfoil_events.proposal import Proposal
 
 logger = logging.getLogger("counterfoil")
 LATEST_TIME_MS = 2**47  # a publisher sets a record's time, and may set any
@@ -49,6 +50,8 @@ class Intake:
         except Exception:
             logger.exception("the command at %d:%d could not be read", record.partition, record.offset)
             request = Request(RefuseCommand(code="internal", detail="the ledger could not read this command"))
+        if isinstance(request.command, Proposal) and headers.get("traceparent"):
+            request.command = request.command.traced(headers["traceparent"].decode("latin-1"))
         if isinstance(request.command, RefuseCommand):
             request.id = f"{record.partition}:{record.offset}:{record.timestamp}"
             return request, state.revision + (request.command.code == "unauthenticated")

@@ -14,6 +14,7 @@ from counterfoil.log.kafka import Cluster
 from counterfoil.log.subscriber import broker_for, running, subscribe
 
 SESSION_MS = 6000  # the least that a broker allows by default
+FULL_BATCH = 400
 
 
 class Member(ConsumerRebalanceListener):  # type: ignore[misc]
@@ -33,7 +34,7 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
             session_timeout_ms=SESSION_MS,
             heartbeat_interval_ms=500,
             batch_timeout_ms=10,
-            max_records=2000,
+            max_records=FULL_BATCH,
         )
         self.app = FastStream(broker, logger=None)
 
@@ -65,3 +66,7 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
     async def _take(self, records: tuple[ConsumerRecord, ...]) -> None:
         await self._intake.take(records)
         self._read |= {TopicPartition(record.topic, record.partition): record.offset + 1 for record in records}
+        for _ in range(50 if len(records) == FULL_BATCH else 0):  # a backlog waits in the topic, not against a limit
+            if self._ledger.dispatcher.calls_in_flight < FULL_BATCH:
+                break
+            await asyncio.sleep(0.005)

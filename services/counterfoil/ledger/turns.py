@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 
 # Per tool and partition. The slot is taken before the claim, so a slow target stalls no other and no claim waits.
-SLOTS = 1024
+SLOTS = 4096
 
 
 class Turns:

@@ -28,6 +28,7 @@ class Envelope(Model):
     type: Label
     source: Label
     id: Label
+    traceparent: Any = None
 
 
 def published(value: bytes, signature: bytes, at: datetime, keys: Keys, authority: Authority) -> Request:
@@ -50,6 +51,7 @@ def published(value: bytes, signature: bytes, at: datetime, keys: Keys, authorit
         command = strict_json.validate(PUBLISHABLE[envelope.type], strict_json.loads(value).get("data"))
     except Refusal as refusal:
         return Request(RefuseCommand(code=refusal.code, detail=refusal.detail, **facts))
+    command = command.traced(envelope.traceparent) if isinstance(command, Proposal) else command
     subject = action_id(command.on_behalf_of or actor.name, command.key)
     return Request(command, subject, Caller(actor.name, actor.token_serial), envelope.id, True, at)
 

@@ -27,6 +27,7 @@ from counterfoil.ledger.post import KafkaPost
 from counterfoil.ledger.router import Router
 from counterfoil.ledger.service import Ledger
 from counterfoil.ledger.site import Site
+from counterfoil.metrics import metrics_route
 from counterfoil.running.opening import Opened
 from counterfoil.running.process import Process, Server, beside
 from counterfoil_events.commands import AddActor
@@ -85,13 +86,16 @@ class Node:
                 await self._drain(self._ledger)
 
     def _application(self) -> Any:
-        if not self._has_gateway:
-            return Routes(health_routes(self.is_ready))
         place = self._place
-        tables = {name: place.tables(name) for name in PROJECTORS}
+        tables = {name: place.tables(name) for name in PROJECTORS if self._has_gateway}
+        metrics = metrics_route(self._ledger, place.log, place.ledger.partitions, tables)
+        if not self._has_gateway:
+            return Routes([*health_routes(self.is_ready), metrics])
         gateway = ProvingGateway(self._router, Layers(tables, place.log, place.ledger.partitions))
         gateway.prover = Prover(place.tables("notary"), self._keeper)
-        return application(gateway, self.is_ready)
+        routes: Any = application(gateway, self.is_ready)
+        routes.routes.append(metrics)
+        return routes
 
     async def _admit_an_admin(self) -> None:
         keeper = self._keeper

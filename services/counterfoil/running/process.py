@@ -2,7 +2,6 @@
 
 import asyncio
 import gc
-import logging
 import resource
 import signal
 import socket
@@ -17,6 +16,7 @@ from starlette.types import ASGIApp
 
 from counterfoil.errors import SetupError
 from counterfoil.log.port import LogUnavailable
+from counterfoil.running.logs import start_logging
 from counterfoil_events.event import UnknownEvent
 
 MAX_OPEN_FILES = 65536
@@ -31,10 +31,7 @@ class Process:
         self._running = False
 
     def run(self, service: Callable[["Process"], Awaitable[None]]) -> None:
-        logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.ERROR)
-        logging.getLogger("counterfoil").setLevel(logging.INFO)
-        for noisy in ("aiokafka", "faststream"):  # they log each retry; we say once that the log cannot be reached
-            logging.getLogger(noisy).setLevel(logging.CRITICAL)
+        start_logging()
         with suppress(ValueError, OSError):
             soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
             resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(MAX_OPEN_FILES, hard % 2**63)), hard))

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from counterfoil_events.event import Event
 from counterfoil_events.ledger_events import CommandRefused
 from counterfoil_projections.outcomes import Standing
-from counterfoil_projections.tables import Position, Tables
+from counterfoil_projections.tables import POSITIONS, Position, Tables
 
 RECORDS_PER_READ = 1000  # of one partition's log, which bounds a read even if the reader may see none of them
 Offsets = dict[int, int]
@@ -36,8 +36,8 @@ class Feed(Tables[Standing]):
     beside = (
         "feed (part INTEGER, reached BIGINT, event TEXT, principal TEXT, proposer TEXT, tool TEXT, undoes TEXT, "
         "PRIMARY KEY (part, reached))",
-        "published (part INTEGER PRIMARY KEY, reached BIGINT, seal TEXT)",
     )
+    kept = (POSITIONS, "published (part INTEGER PRIMARY KEY, reached BIGINT, seal TEXT)")
 
     def appending(self, entries: list[Entry]) -> tuple[str, list[Entry]]:
         """For `save`."""

@@ -1,7 +1,6 @@
 """Folds the log's records into one projector's documents."""
 
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 from typing import Any
 
 from counterfoil_events.action_events import ActionEvent
@@ -11,7 +10,7 @@ from counterfoil_projections.listing import Listing
 from counterfoil_projections.outcomes import Standing
 from counterfoil_projections.reconciliation import ReconciliationLayer
 from counterfoil_projections.request import RequestLayer
-from counterfoil_projections.tables import F, Overtaken, Position, Tables
+from counterfoil_projections.tables import F, Overtaken, Position, Store, Tables
 
 LAYERS: dict[str, type[Any]] = {
     "request": RequestLayer,
@@ -22,8 +21,8 @@ PROJECTORS = (*LAYERS, "outcomes")  # those that keep a document for each action
 ALL_PROJECTORS = (*PROJECTORS, "notary")
 
 
-def open_tables(name: str, path: Path | str) -> Tables[Any]:
-    return Tables(path, name, LAYERS[name]) if name in LAYERS else Listing(path, name, Standing)
+def open_tables(name: str, store: Store) -> Tables[Any]:
+    return Tables(store, name, LAYERS[name]) if name in LAYERS else Listing(store, name, Standing)
 
 
 def fold(

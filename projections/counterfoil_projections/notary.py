@@ -7,12 +7,11 @@ is that finding one action's leaves scans the partition's index, which takes som
 
 import json
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import Any
 
 from counterfoil_events.event import HEAD
 from counterfoil_projections import merkle
-from counterfoil_projections.tables import Overtaken, Position, Tables
+from counterfoil_projections.tables import Overtaken, Position, Store, Tables
 
 HEIGHT = 8
 WIDTH = 1 << HEIGHT
@@ -31,8 +30,8 @@ def action_of(value: bytes) -> str:
 
 
 class NotaryTables(Tables[Any]):
-    def __init__(self, path: Path | str) -> None:
-        super().__init__(path, "notary", list[str])
+    def __init__(self, store: Store) -> None:
+        super().__init__(store, "notary", list[str])
 
     def grow(
         self, ledger: str, leaves: Mapping[int, Leaves], was: dict[int, Position], now: dict[int, Position]

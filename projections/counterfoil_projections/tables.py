@@ -3,10 +3,9 @@
 The SQL is what SQLite and PostgreSQL have in common.
 """
 
-import sqlite3
-import threading
-from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager
+import asyncio
+from collections.abc import Callable, Collection, Sequence
+from contextlib import AbstractContextManager
 from functools import cache
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
@@ -14,7 +13,11 @@ from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 from pydantic import TypeAdapter
 
 from counterfoil_events.event import Event
+from counterfoil_projections.database import Database, SQLite, TablesUnavailable
 
+VERSION = 1
+"""Raise it with any change to a document, a column or a fold. Tables of another version are built again."""
+POSITIONS = "positions (part INTEGER PRIMARY KEY, reached BIGINT, seal TEXT, seen BIGINT, ledger TEXT)"
 IDS_PER_QUERY = 500
 _codec: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
@@ -27,6 +30,8 @@ class Fold(Protocol):
 
 
 F = TypeVar("F", bound=Fold)
+T = TypeVar("T")
+Store = Database | Path | str  # a path is a SQLite file
 
 
 class Position(NamedTuple):
@@ -47,34 +52,52 @@ class Tables(Generic[F]):
     indexes: tuple[str, ...] = ()
     beside: tuple[str, ...] = ()
     """More tables: the end of each one's name, and its columns."""
+    kept: tuple[str, ...] = (POSITIONS,)
+    """Likewise, but these have the same columns in every version."""
 
-    def __init__(self, path: Path | str, name: str, fold: type[F]) -> None:
+    def __init__(self, store: Store, name: str, fold: type[F]) -> None:
         self.name, self.fold, self._codec = name, fold, _codec(fold)
-        self._lock = threading.RLock()
-        self._db = sqlite3.connect(path, timeout=30, isolation_level=None, check_same_thread=False)
-        # A crash may lose the last writes, but never parts the rows from their position; the log has the rest.
-        self._db.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; PRAGMA wal_autocheckpoint=8000")
+        self._db: Database = SQLite(store) if isinstance(store, Path | str) else store
+        self.thread = self._db.thread
         names = ("doc", *self.columns)
         self._upsert = (
             f"INSERT INTO {name} VALUES (?{', ?' * len(names)}) "
             f"ON CONFLICT (id) DO UPDATE SET {', '.join(f'{column} = excluded.{column}' for column in names)}"
         )
-        for statement in (
-            f"CREATE TABLE IF NOT EXISTS {name} (id TEXT PRIMARY KEY, {', '.join(f'{c} TEXT' for c in names)})",
-            f"CREATE TABLE IF NOT EXISTS {name}_positions "
-            "(part INTEGER PRIMARY KEY, reached BIGINT, seal TEXT, seen BIGINT, ledger TEXT)",
-            *(f"CREATE INDEX IF NOT EXISTS {name}_{n} ON {name} {index}" for n, index in enumerate(self.indexes)),
-            *(f"CREATE TABLE IF NOT EXISTS {name}_{table}" for table in self.beside),
-        ):
-            self._db.execute(statement)
+        self._db.open(self._prepare)
+
+    def _prepare(self) -> None:
+        name, execute = self.name, self._db.execute
+        execute(f"CREATE TABLE IF NOT EXISTS {name}_version (version INTEGER)")
+        if self._is_our_version():
+            return
+        columns = ", ".join(f"{column} TEXT" for column in ("doc", *self.columns))
+        for table in f"{name} (id TEXT PRIMARY KEY, {columns})", *(f"{name}_{table}" for table in self.beside):
+            execute(f"DROP TABLE IF EXISTS {table.split()[0]}")
+            execute(f"CREATE TABLE {table}".replace("TEXT", self._db.text))
+        for table in self.kept:
+            execute(f"CREATE TABLE IF NOT EXISTS {name}_{table}")
+        for number, index in enumerate(self.indexes):
+            execute(f"CREATE INDEX {name}_{number} ON {name} {index}")
+        self._empty()
+        execute(f"DELETE FROM {name}_version")
+        execute(f"INSERT INTO {name}_version VALUES (?)", [VERSION])
+
+    def _is_our_version(self) -> bool:
+        return self.select(f"SELECT version FROM {self.name}_version") == [(VERSION,)]
+
+    async def run(self, work: Callable[..., T], *arguments: Any) -> T:
+        """How an event loop uses the tables, so that it never waits on another machine."""
+        if self.thread is None:
+            return work(*arguments)
+        return await asyncio.get_running_loop().run_in_executor(self.thread, work, *arguments)
 
     def values(self, document: F) -> tuple[str | None, ...]:
         """One for each of `columns`."""
         return ()
 
     def select(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
-        with self._lock:
-            return self._db.execute(sql, parameters).fetchall()
+        return self._db.execute(sql, parameters)
 
     def ledger(self) -> str | None:
         return next((ledger for (ledger,) in self.select(f"SELECT ledger FROM {self.name}_positions")), None)
@@ -110,6 +133,8 @@ class Tables(Generic[F]):
         """Each of `more` is a statement and its rows, for the same transaction."""
         rows = [(action, self.dump(doc), *self.values(doc)) for action, doc in documents.items()]
         with self.transaction(writing=True):
+            if not self._is_our_version():
+                raise TablesUnavailable("another version of Counterfoil has taken them over")
             if self.positions() != was:
                 raise Overtaken
             for statement, some in (self._upsert, rows), *more:
@@ -133,14 +158,10 @@ class Tables(Generic[F]):
         self._db.execute(f"DELETE FROM {self.name}_positions")
 
     def close(self) -> None:
-        with self._lock:
-            self._db.close()
+        self._db.close()
 
-    @contextmanager
-    def transaction(self, *, writing: bool = False) -> Iterator[None]:
-        with self._lock, self._db:
-            self._db.execute("BEGIN IMMEDIATE" if writing else "BEGIN")
-            yield
+    def transaction(self, *, writing: bool = False) -> AbstractContextManager[None]:
+        return self._db.transaction(writing=writing)
 
 
 def marks(values: Collection[Any]) -> str:

@@ -20,8 +20,10 @@ def default_folder(name: str) -> Path:
 
 
 class Folder:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, database: str | None = None) -> None:
         self.path = path.resolve()
+        self.database = database
+        """The URL of a PostgreSQL that holds the projectors' tables in its stead. It may have a password in it."""
         try:
             for folder in (self.path, self.path / "cache", self.path / "layers"):
                 folder.mkdir(parents=True, exist_ok=True)

@@ -24,6 +24,7 @@ def _option(name: str, metavar: str, help: str, **limits: int) -> typer.models.O
 
 Data = Annotated[Path | None, _option("DATA", "DIR", "The private data folder.")]
 Kafka = Annotated[str | None, _option("KAFKA", "local[:PORT]|HOST:PORT,...", "Keep the log on Kafka, not in a file.")]
+Database = Annotated[str | None, _option("DATABASE", "URL", "Keep the layers in PostgreSQL, not in files.")]
 Prefix = Annotated[str, _option("PREFIX", "NAME", "What the names of the Kafka topics begin with.")]
 Host = Annotated[str, _option("HOST", "ADDRESS", "Where to listen.")]
 Port = Annotated[int | None, _option("PORT", "N", "The HTTP port.", min=0, max=65535)]
@@ -43,6 +44,7 @@ def up(
     host: Host = LOOPBACK,
     kafka: Kafka = None,
     prefix: Prefix = PREFIX,
+    database: Database = None,
     partitions: Partitions = PARTITIONS,
     keep_policy: Annotated[bool, typer.Option("--keep-policy", help="Do not apply the file.")] = False,
 ) -> None:
@@ -55,7 +57,7 @@ def up(
     if not keep_policy:
         file.policy.must_have(os.environ)
     with ExitStack() as stack:
-        folder = Folder(data or default_folder(file.policy.name))
+        folder = Folder(data or default_folder(file.policy.name), _checked(database))
         stack.enter_context(folder.locked())
         folder.must_use(cluster.topic("events") if cluster else "embedded")
         listener = stack.enter_context(listen(host, port or 0))
@@ -76,6 +78,7 @@ def serve(
     host: Host = LOOPBACK,
     kafka: Kafka = None,
     prefix: Prefix = PREFIX,
+    database: Database = None,
     partitions: Partitions = PARTITIONS,
 ) -> None:
     """Run one service alone, on Kafka. With --port, the ledger and the projectors answer /readyz too."""
@@ -84,7 +87,8 @@ def serve(
     cluster = cluster_of(kafka, prefix)
     if cluster is None:
         raise SetupError("Services that run alone meet on Kafka. Give --kafka, or run them all with `counterfoil up`.")
-    folder, port = Folder(data or default_folder(prefix)), PORT if port is None and role == "gateway" else port
+    folder = Folder(data or default_folder(prefix), _checked(database))
+    port = PORT if port is None and role == "gateway" else port
     listener = None if port is None else listen(host, port)
 
     async def service(process: Process) -> None:
@@ -105,6 +109,7 @@ def rebuild(
     data: Data = None,
     kafka: Kafka = None,
     prefix: Prefix = PREFIX,
+    database: Database = None,
 ) -> None:
     """Build projectors' tables again from the log. The services may be running."""
     from counterfoil.running import projecting
@@ -115,10 +120,24 @@ def rebuild(
         raise SetupError(f"There is no data folder {path}. Check --data.")
 
     async def job(_: Process) -> None:
-        await projecting.rebuild(names, Folder(path), cluster_of(kafka, prefix))
+        await projecting.rebuild(names, Folder(path, _checked(database)), cluster_of(kafka, prefix))
         typer.echo(f"Rebuilt from the log: {', '.join(names)}.")
 
     Process().run(job)
+
+
+def _checked(database: str | None) -> str | None:
+    if not database:
+        return None
+    try:
+        from counterfoil_projections.postgres import settings_of
+
+        settings_of(database)
+    except ImportError:
+        raise SetupError("--database needs the extra `postgres`: install counterfoil[postgres].") from None
+    except ValueError as error:
+        raise SetupError(f"--database: {error}.") from None
+    return database
 
 
 def _local_port(kafka: str | None) -> int | None:

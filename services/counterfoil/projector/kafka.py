@@ -1,7 +1,6 @@
 """A projector as a FastStream application. Its position is in its tables, so it needs no consumer group."""
 
 import asyncio
-import logging
 from collections import defaultdict
 from itertools import groupby
 from operator import attrgetter
@@ -15,10 +14,10 @@ from counterfoil.log.kafka import Cluster, Message, Producer, as_records
 from counterfoil.log.port import LogUnavailable
 from counterfoil.log.subscriber import broker_for, running, subscribe
 from counterfoil.projector.projector import Projector, Publish
+from counterfoil_projections.database import TablesUnavailable
 from counterfoil_projections.outcomes import Notice
 from counterfoil_projections.tables import Overtaken
 
-logger = logging.getLogger("counterfoil")
 FETCH_BYTES = 4 * 2**20
 NOTICES_PER_BATCH = 400  # each is at most a few kilobytes
 CLOUD_EVENT = [("content-type", b"application/cloudevents+json")]
@@ -61,20 +60,22 @@ class ProjectorApp:
     async def run(self) -> None:
         async with running(self.app):
             while self._failure is None:
-                if not self.placed or self._projector.overtaken:
-                    async with self._turn:
-                        await self._place()
+                async with self._turn:
+                    await self._place(only_if_moved=self.placed)
                 await asyncio.sleep(0.5)
             raise self._failure
 
-    async def _place(self) -> None:
-        was_placed, self.placed = self.placed, False
+    async def _place(self, *, only_if_moved: bool = False) -> None:
         try:
+            if only_if_moved and not await self._projector.overtaken():
+                return
+            self.placed = False
             await self._projector.resume()
-        except LogUnavailable as error:
-            if was_placed:
-                logger.warning("the %s projector is waiting for the log: %s", self._projector.tables.name, error)
+        except (LogUnavailable, TablesUnavailable) as error:
+            self.placed = False
+            self._projector.waits(error)
             return
+        self._projector.waits(None)
         for number, reader in self._projector.readers.items():
             self._subscriber.consumer.seek(TopicPartition(self._topic, number), reader.seen)
         self.placed, self._seeks = True, self._seeks + 1
@@ -89,7 +90,7 @@ class ProjectorApp:
                     raise Overtaken
                 grouped = groupby(records, attrgetter("partition"))
                 await self._projector.take({number: as_records(some) for number, some in grouped})
-            except (Overtaken, LogUnavailable):
+            except (Overtaken, LogUnavailable, TablesUnavailable):
                 await self._place()
             except Exception as error:
                 self.placed, self._failure = False, error

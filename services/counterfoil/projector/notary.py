@@ -21,4 +21,4 @@ class Notary(Projector):
             for number, some in batches.items()
             if some
         }
-        self._trees.grow(self._ledger.ledger, leaves, was, now)
+        await self._trees.run(self._trees.grow, self._ledger.ledger, leaves, was, now)

@@ -12,6 +12,7 @@ from counterfoil.log import seals
 from counterfoil.log.port import Log, LogUnavailable, Record
 from counterfoil_events.event import class_of
 from counterfoil_events.ledger_events import LedgerCreated
+from counterfoil_projections.database import TablesUnavailable
 from counterfoil_projections.feed import Entry, Feed, audience
 from counterfoil_projections.folding import fold
 from counterfoil_projections.outcomes import Notice, Standing, notice
@@ -41,18 +42,28 @@ class Projector:
         self._positions: dict[int, Position] = {}
         self._published: dict[int, int] = {}
         self._taken, self._pause, self._paused_until = 0, MIN_PAUSE_SECONDS, 0.0
+        self._waits_for: str | None = None
 
-    @property
-    def overtaken(self) -> bool:
-        return self.tables.positions() != self._positions
+    async def overtaken(self) -> bool:
+        positions = await self.tables.run(self.tables.positions)
+        return positions != self._positions
+
+    def waits(self, error: Exception | None) -> None:
+        """Says once why it cannot go on, and once that it can."""
+        cause = error and (error.cause if isinstance(error, TablesUnavailable) else str(error))
+        if cause and cause != self._waits_for:
+            logger.warning("the %s projector is waiting: %s", self.tables.name, cause)
+        elif self._waits_for and not cause:
+            logger.info("the %s projector goes on", self.tables.name)
+        self._waits_for = cause or None
 
     async def resume(self) -> None:
         """Goes on from what the tables hold, unless that came from another log or from records that are gone."""
-        positions = self.tables.positions()
+        positions, ledger = await self.tables.run(lambda: (self.tables.positions(), self.tables.ledger()))
         checks = (seals.still_holds(self._log, number, at.offset, at.seal) for number, at in positions.items())
-        if self.tables.ledger() not in (None, self._ledger.ledger) or not all(await asyncio.gather(*checks)):
+        if ledger not in (None, self._ledger.ledger) or not all(await asyncio.gather(*checks)):
             logger.warning("the %s tables do not match the log, so they are built again", self.tables.name)
-            self.tables.clear()
+            await self.tables.run(self.tables.clear)
             positions = {}
         if self._publish and isinstance(self.tables, Feed):
             self._published = await self._published_before(self.tables)
@@ -61,10 +72,10 @@ class Projector:
 
     async def _published_before(self, feed: Feed) -> dict[int, int]:
         """Up to these offsets a rebuild is silent, unless other records stand there now."""
-        for number, at in feed.published().items():
+        for number, at in (await feed.run(feed.published)).items():
             if not await seals.still_holds(self._log, number, at.offset, at.seal):
-                feed.forget_published(number)
-        return {number: at.offset for number, at in feed.published().items()}
+                await feed.run(feed.forget_published, number)
+        return {number: at.offset for number, at in (await feed.run(feed.published)).items()}
 
     async def take(self, records: dict[int, list[Record]]) -> None:
         """Outcomes are published before the position moves, so none is missed. After any error, `resume`."""
@@ -87,19 +98,25 @@ class Projector:
     ) -> None:
         values = [value for some in batches.values() for batch in some for value in batch.values]
         changed: dict[str, Any] = {}
-        folded, ledger = fold(self.tables, values, changed, was), self._ledger.ledger
-        if not isinstance(self.tables, Feed):
-            deque(folded, maxlen=0)
-            return self.tables.save(ledger, changed, was, now)
-        entries, unsent = [], []
-        for (event, standing), (number, reached) in zip(folded, _places(batches), strict=True):
-            if news := notice(event, standing):
-                entries.append(Entry(number, reached, news.encode(ledger).decode(), *audience(event, standing)))
-                if reached > self._published.get(number, 0):
-                    unsent.append(news)
+        tables, ledger = self.tables, self._ledger.ledger
+        folded = fold(tables, values, changed, was)
+        if not isinstance(tables, Feed):
+            await tables.run(deque, folded, 0)
+            return await tables.run(tables.save, ledger, changed, was, now)
+        entries: list[Entry] = []
+        unsent: list[Notice] = []
+
+        def gather_news() -> None:
+            for (event, standing), (number, reached) in zip(folded, _places(batches), strict=True):
+                if news := notice(event, standing):
+                    entries.append(Entry(number, reached, news.encode(ledger).decode(), *audience(event, standing)))
+                    if reached > self._published.get(number, 0):
+                        unsent.append(news)
+
+        await tables.run(gather_news)
         if self._publish and unsent:
             await self._publish(unsent)
-        return self.tables.save(ledger, changed, was, now, self.tables.appending(entries))
+        return await tables.run(tables.save, ledger, changed, was, now, tables.appending(entries))
 
     async def pause(self) -> None:
         """A batch costs nearly as much as a hundred records, so the pause grows while work keeps coming."""
@@ -113,7 +130,7 @@ class Projector:
         """To the log's present end, whoever else is writing the same tables."""
         while True:
             try:
-                if not self.readers or self.overtaken:
+                if not self.readers or await self.overtaken():
                     await self.resume()
                 for number, reader in self.readers.items():
                     if reader.seen < (end := await self._log.end(number)):
@@ -132,12 +149,13 @@ class Projector:
             grown.clear()
             try:
                 await self.catch_up()
+                self.waits(None)
                 await self.pause()
                 await asyncio.wait_for(grown.wait(), 1)
             except TimeoutError:
                 pass
-            except (LogUnavailable, sqlite3.OperationalError) as error:
-                logger.warning("the %s projector is waiting for the disk: %s", self.tables.name, error)
+            except (LogUnavailable, TablesUnavailable, sqlite3.OperationalError) as error:
+                self.waits(error)
                 self.readers = {}
                 await asyncio.sleep(1)
             except Exception:

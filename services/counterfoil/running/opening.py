@@ -3,8 +3,8 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from contextlib import ExitStack, asynccontextmanager
+from dataclasses import dataclass, field
 from typing import Any
 
 from counterfoil.clock import Clock
@@ -18,6 +18,7 @@ from counterfoil.log.kafka import Cluster, KafkaLog
 from counterfoil_events.ledger_events import LedgerCreated
 from counterfoil_projections.folding import open_tables
 from counterfoil_projections.notary import NotaryTables
+from counterfoil_projections.tables import Store
 
 logger = logging.getLogger("counterfoil")
 WAIT_SECONDS = 0.25
@@ -30,10 +31,17 @@ class Opened:
     log: EmbeddedLog | KafkaLog
     ledger: LedgerCreated
     outcome_partitions: int
+    closing: ExitStack = field(default_factory=ExitStack)
 
     def tables(self, projector: str) -> Any:
-        path = self.folder.tables(projector)
-        return NotaryTables(path) if projector == "notary" else open_tables(projector, path)
+        store: Store = self.folder.tables(projector)
+        if self.folder.database:
+            from counterfoil_projections.postgres import Postgres
+
+            store = Postgres(self.folder.database, self.ledger.ledger, projector)
+        tables = NotaryTables(store) if projector == "notary" else open_tables(projector, store)
+        self.closing.callback(tables.close)
+        return tables
 
     async def keeper(self) -> Keeper:
         keys = Keys(self.folder.secret(create=False), self.ledger.ledger)
@@ -82,7 +90,8 @@ async def opened(
         if create_with:
             await result.keeper()  # a folder with the wrong secret must not come to remember this log
             folder.remember(ledger.ledger, name)
-        yield result
+        with result.closing:
+            yield result
     finally:
         await log.close()
 

@@ -7,6 +7,7 @@ from contextlib import AsyncExitStack
 
 from starlette.routing import Router
 
+from counterfoil.errors import SetupError
 from counterfoil.folder import Folder
 from counterfoil.health import health_routes
 from counterfoil.log.embedded import EmbeddedLog
@@ -16,6 +17,7 @@ from counterfoil.projector.notary import Notary
 from counterfoil.projector.projector import Projector
 from counterfoil.running.opening import Opened, opened
 from counterfoil.running.process import Process, Server, beside
+from counterfoil_projections.database import TablesUnavailable
 
 
 def _projector(name: str, place: Opened) -> Projector:
@@ -47,5 +49,8 @@ async def rebuild(names: Iterable[str], folder: Folder, cluster: Cluster | None)
     async with opened(folder, cluster) as place:
         for name in names:
             projector = _projector(name, place)
-            projector.tables.clear()
-            await projector.catch_up()
+            try:
+                await projector.tables.run(projector.tables.clear)
+                await projector.catch_up()
+            except TablesUnavailable as error:
+                raise SetupError(f"The {name} tables were not rebuilt. {error.cause}") from None

@@ -1,0 +1,76 @@
+"""What tables ask of a database, and SQLite's way of doing it."""
+
+import sqlite3
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import Any, Protocol
+
+from counterfoil_events.refusals import Refusal
+
+
+class TablesUnavailable(Refusal):
+    """After a write, its fate is unknown. The tables' position says what became of it."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__("layer_behind", "the layers' database cannot be used just now")
+        self.cause = cause
+        """For the operator's log, and not for callers."""
+
+
+class Database(Protocol):
+    """Any thread may use it. Statements mark their parameters with `?`."""
+
+    @property
+    def text(self) -> str:
+        """The type of a column of text that sorts by its bytes."""
+
+    @property
+    def thread(self) -> Executor | None:
+        """Where an event loop must send its work, if that can wait on another machine."""
+
+    def open(self, prepare: Callable[[], None]) -> None:
+        """`prepare` runs in a writing transaction before anything else does."""
+
+    def execute(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]: ...
+
+    def executemany(self, sql: str, rows: Sequence[Sequence[Any]]) -> None: ...
+
+    def transaction(self, *, writing: bool) -> AbstractContextManager[None]:
+        """Writers take turns, and a reader sees one moment."""
+
+    def close(self) -> None: ...
+
+
+class SQLite:
+    text, thread = "TEXT", None
+
+    def __init__(self, path: Path | str) -> None:
+        self._lock = threading.RLock()
+        self._db = sqlite3.connect(path, timeout=30, isolation_level=None, check_same_thread=False)
+        # A crash may lose the last writes, but never parts the rows from their position; the log has the rest.
+        self._db.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; PRAGMA wal_autocheckpoint=8000")
+
+    def open(self, prepare: Callable[[], None]) -> None:
+        with self.transaction(writing=True):
+            prepare()
+
+    def execute(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
+        with self._lock:
+            return self._db.execute(sql, parameters).fetchall()
+
+    def executemany(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
+        with self._lock:
+            self._db.executemany(sql, rows)
+
+    @contextmanager
+    def transaction(self, *, writing: bool) -> Iterator[None]:
+        with self._lock, self._db:
+            self._db.execute("BEGIN IMMEDIATE" if writing else "BEGIN")
+            yield
+
+    def close(self) -> None:
+        with self._lock:
+            self._db.close()

@@ -1,4 +1,4 @@
-"""python -m tests.benchmarks.overload [SECONDS]: ten times the callers that one agent has places for, under a memory cap.
+"""python -m tests.benchmarks.overload [SECONDS]: ten times the callers that there is room for, under a memory cap.
 
 A caller that is turned away waits five seconds. A quiet agent works beside them. The ledger is then killed.
 """

@@ -1,5 +1,6 @@
 """A person's decision on an action that waits."""
 
+from collections.abc import Iterator
 from typing import Annotated
 
 import typer
@@ -9,7 +10,8 @@ from counterfoil.cli.api import Api
 from counterfoil.cli.client import Action, Answer, Principal, Wait, connected
 from counterfoil.cli.exits import Exit
 from counterfoil.cli.inert import inert
-from counterfoil.cli.layout import facts, moment, show, text
+from counterfoil.cli.layout import document, facts, moment, phrase, show, text
+from counterfoil_events.values import Json
 
 NO_DIGEST = "none"  # approves nothing, and has the ledger say what was decided
 
@@ -31,21 +33,38 @@ def approve(
 
 def _show(api: Api, path: str, yes: bool) -> str:
     """Returns the digest of what the approver saw and agreed to. It writes to stderr, where the question is."""
-    action = api.get(path)
-    if action["status"] != "pending":
+    if api.get(path)["status"] != "pending":
         return NO_DIGEST
-    if action["twin"]:
-        first = api.get(f"/v1/actions/{action['twin']}")
+    preview = api.get(f"{path}/preview")
+    action = preview["action"]
+    if first := preview["twin"]:
         show(text("Approving causes a second effect. This is the first:", "bold yellow"), err=True)
         show(facts([*show_actions.summary(first), ("proposed", moment(first["proposed_at"]))]), err=True)
         show(text(""), err=True)
     bound = [("expires", moment(action["expires_at"])), ("digest", action["digest"])]
-    show(facts([*show_actions.summary(action), *show_actions.content(action), *bound]), err=True)
+    show(
+        facts([*show_actions.summary(action), *show_actions.content(action), *_consequences(preview), *bound]), err=True
+    )
     show(text(""), err=True)
     if not yes and not _agrees(inert(f"Approve this {action['tool']} for {action['principal']}?")):
         typer.echo("Nothing was approved. A script can give --digest or --yes.", err=True)
         raise typer.Exit(Exit.WAITING)
     return str(action["digest"])
+
+
+def _consequences(preview: Json) -> Iterator[tuple[str, object]]:
+    present = preview["present"]
+    yield "description", preview["description"]
+    yield "meaning", preview["meaning"]
+    if request := preview["request"]:
+        headers = (f"{name}: {value}" for name, value in request["headers"].items())
+        yield "sends", phrase(f"{request['method']} {request['url']}", *headers, request["body"], between="\n")
+    yield "note", preview["note"]
+    yield "record now", f"not known: {present['unread']}" if present["unread"] else document(present["state"])
+    for change in present["changes"]:
+        yield "changes", f"{change['field']}: {change['now'] or 'absent'} -> {change['sent']}"
+    for outdated in present["outdated"]:
+        yield "outdated", text(outdated, "bold yellow")
 
 
 def _agrees(question: str) -> bool:

@@ -30,7 +30,12 @@ A support agent works on a small shop, through a ledger whose log is {log}.
 The shop is not idempotent: whatever reaches it twice happens twice.
 Each line gives what the ledger said, and what the shop itself received."""
 INVITATION = """
-The ledger is still running at {url}. In another terminal:
+The ledger is still running at {url}. Each of these links opens its console, once:
+
+  as the lead, who approves  {links[lead]}
+  as the admin               {links[admin]}
+
+Or, in another terminal:
 
   export COUNTERFOIL_URL={url}
   AGENT={agent}
@@ -108,5 +113,8 @@ def _invite(scene: Scene, console: Console) -> Json:
     tokens = {"agent": scene.agent.token, "lead": scene.lead.token, "admin": scene.admin.token}
     places = {"url": scene.ledger.url, "shop": scene.shop.url, "folder": str(scene.ledger.data.parent)}
     proposal = json.dumps(scene.credit("by-hand", 80))
-    console.print(INVITATION.format(proposal=proposal, **tokens, **places), soft_wrap=True)
-    return places | {"tokens": tokens}
+    people = {"lead": scene.lead, "admin": scene.admin}
+    links = {name: scene.ledger.url + person.post("/v1/console-links")["path"] for name, person in people.items()}
+    scene.agent.propose(scene.update("in-the-console", preconditions=[{"record": scene.account}]))
+    console.print(INVITATION.format(proposal=proposal, links=links, **tokens, **places), soft_wrap=True)
+    return places | {"tokens": tokens, "links": links}

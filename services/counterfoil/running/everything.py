@@ -6,6 +6,7 @@ import socket
 from contextlib import nullcontext
 
 from counterfoil.folder import Folder
+from counterfoil.gateway import links
 from counterfoil.log.kafka import Cluster
 from counterfoil.running.children import supervise
 from counterfoil.running.node import Node
@@ -13,6 +14,9 @@ from counterfoil.running.opening import Opened, opened
 from counterfoil.running.policy_file import PolicyFile
 from counterfoil.running.process import Process
 from counterfoil.running.projecting import follow_embedded
+from counterfoil_events.authority import Authority
+from counterfoil_events.commands import Caller
+from counterfoil_events.policy import ADMIN
 from counterfoil_projections.folding import ALL_PROJECTORS
 
 
@@ -34,7 +38,7 @@ async def up(
             projectors = [supervise(name, folder, cluster) for name in ALL_PROJECTORS]
         else:
             projectors = [follow_embedded(name, place) for name in ALL_PROJECTORS]
-        await node.run(listener, *projectors, _announce(node, place, listener))
+        await node.run(listener, *projectors, _announce(node, place, listener, keeper.state))
 
 
 async def alone(
@@ -51,7 +55,7 @@ async def alone(
             await node.run(listener, *([_announce(node, place, listener)] if listener and first_gateway else []))
 
 
-async def _announce(node: Node, place: Opened, listener: socket.socket) -> None:
+async def _announce(node: Node, place: Opened, listener: socket.socket, authority: Authority | None = None) -> None:
     """The folder has its `url` only while this ledger runs, so the admin's token goes to no later user of the port."""
     while not node.is_ready():
         await asyncio.sleep(0.01)
@@ -60,7 +64,11 @@ async def _announce(node: Node, place: Opened, listener: socket.socket) -> None:
     url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
     place.folder.write("url", url)
     log = f"Kafka at {place.cluster.servers}" if place.cluster else "an embedded file"
-    print(f"Counterfoil is ready at {url}\n  log    {log}\n  admin  {place.folder.path / 'admin.token'}", flush=True)
+    lines = [f"Counterfoil is ready at {url}", f"  log    {log}", f"  admin  {place.folder.path / 'admin.token'}"]
+    if authority and (serial := authority.actors[ADMIN].token_serial):  # not for `serve`, whose output is collected
+        link = url + links.issue(Caller(ADMIN, serial))
+        lines.append(f"  open   {link}  (the console, as admin: once, within {links.MINUTES} minutes)")
+    print(*lines, sep="\n", flush=True)
     try:
         await asyncio.Future()
     finally:

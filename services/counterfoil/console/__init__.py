@@ -1,0 +1,1 @@
+"""The pages in which people approve, and see what became of a call."""

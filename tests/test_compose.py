@@ -1,60 +1,69 @@
-"""The compose file's commands, run as processes. This starts no container."""
+"""What the compose file promises. tests/security runs its commands."""
 
-import os
-import re
+import json
 import subprocess
-from contextlib import ExitStack, suppress
-from pathlib import Path
-from secrets import token_hex
 
-import httpx
+import pytest
 
-from counterfoil.auditing.notes import Verifier
-from counterfoil.cli.services import Role
-from counterfoil.demo.actor import Actor
-from counterfoil.demo.process import COUNTERFOIL, until
-from tests.support.programs import free_port
-
-COMPOSE = (Path(__file__).parents[1] / "compose/compose.yaml").read_text()
-COMMANDS = dict(re.findall(r"^  (\w+):\n    <<: \*service\n    command: (.+)", COMPOSE, re.MULTILINE))
+from counterfoil.cli.services import Projector, Role
+from counterfoil.running.process import LAST_ANSWER_SECONDS
+from tests.security.composed import make_secrets, services_with
+from tests.support.programs import need
 
 
-def test_each_service_has_a_container():
-    assert {role.value: f"serve {role}" for role in Role} == COMMANDS
+@pytest.fixture
+def secrets(tmp_path):
+    return make_secrets(tmp_path)
 
 
-def test_ports_are_published_on_loopback_only():
-    published = re.findall(r"^ +ports:(.*)", COMPOSE, re.MULTILINE)
-    assert published
-    assert all(re.fullmatch(r' \["127\.0\.0\.1:\d+:\d+"\]', ports) for ports in published)
+@pytest.fixture
+def services(secrets):
+    return services_with(secrets)
 
 
-def test_the_services_start_at_once_on_an_empty_folder_and_run_an_action(kafka, shop, tmp_path):
-    settings = {"KAFKA": kafka, "DATA": str(tmp_path), "PREFIX": f"compose-{token_hex(4)}"}
-    env = os.environ | {f"COUNTERFOIL_{name}": value for name, value in settings.items()} | {"SHOP_KEY": shop.key}
-    ports, services = {name: free_port() for name in COMMANDS}, []
+def test_each_service_has_a_container_of_one_image_and_a_health_check(services):
+    assert [services[role]["command"] for role in Role] == [f"serve {role}" for role in Role]
+    assert len({services[name]["image"] for name in [*Role, "acls"]}) == 1
+    assert [name for name, service in services.items() if "healthcheck" not in service] == ["acls"]
+    assert int(services["gateway"]["stop_grace_period"].removesuffix("s")) > LAST_ANSWER_SECONDS
 
-    def all_ready():
-        assert all(service.poll() is None for service in services)
-        with suppress(httpx.TransportError):
-            return all(http.get(f"http://127.0.0.1:{port}/readyz").is_success for port in ports.values())
 
-    with ExitStack() as stack:
-        for name, command in COMMANDS.items():
-            service = subprocess.Popen(COUNTERFOIL + command.split(), env=env | {"COUNTERFOIL_PORT": str(ports[name])})
-            services.append(stack.enter_context(service))
-            stack.callback(service.kill)
-        gateway = f"http://127.0.0.1:{ports['gateway']}"
-        http = stack.enter_context(httpx.Client(base_url=gateway, timeout=60, trust_env=False))
-        until(all_ready, "every service to be ready")
+def test_ports_are_published_on_loopback_only(services):
+    published = [port for service in services.values() for port in service.get("ports", [])]
+    assert published == ["127.0.0.1:9092:9092", "127.0.0.1:8470:8470"]
 
-        admin = Actor(http, "admin", (tmp_path / "admin.token").read_text().strip())
-        admin.post("/v1/policy", {"toml": shop.policy()})
-        agent = Actor(http, **admin.post("/v1/actors", {"name": f"agent-{token_hex(4)}", "roles": ["support"]}))
-        credit = agent.propose({"key": "credit", "tool": "issue_credit", "payload": {"account": "a-1", "amount": 5}})
 
-        assert [credit.reference] == [effect.reference for effect in shop.operation(credit.id).effects]
-        assert agent.evidence(credit.id)["action"]["outcome"] == "executed"
-        assert until(lambda: agent.get("/v1/actions", outcome="executed")["items"])[0]["id"] == credit.id
-        key = Verifier.parse((tmp_path / "checkpoint.pub").read_text())
-        assert key.checkpoint(agent.get(f"/v1/actions/{credit.id}/export")["checkpoint"]).size
+def test_a_listener_that_asks_for_no_password_stays_inside_the_brokers_container(services):
+    broker = services["kafka"]["environment"]
+    protocols = dict(pair.split(":") for pair in broker["KAFKA_LISTENER_SECURITY_PROTOCOL_MAP"].split(","))
+    for name, address in (listener.split("://") for listener in broker["KAFKA_LISTENERS"].split(",")):
+        assert protocols[name].startswith("SASL_") or address.startswith("127.0.0.1:")
+
+
+def test_a_secret_goes_only_to_those_who_need_it(secrets, services):
+    holders = {key: {name for name in services if value in str(services[name])} for key, value in secrets.items()}
+    assert holders == {
+        "LEDGER_SECRET": {"ledger", "gateway"},
+        "POSTGRES_PASSWORD": {"postgres"},
+        "LAYERS_PASSWORD": {"postgres", "gateway", *Projector},
+        "KAFKA_ADMIN_PASSWORD": {"kafka", "acls"},
+    } | {f"KAFKA_{role.upper()}_PASSWORD": {"kafka", role} for role in Role}
+    assert [role for role in Role if {"volumes", "env_file"} & services[role].keys()] == ["ledger"]
+
+
+def test_secrets_are_private_distinct_and_made_once(secrets, tmp_path):
+    assert (tmp_path / ".env").stat().st_mode & 0o777 == 0o600
+    assert len({value for value in secrets.values() if len(value) == 48}) == len(secrets)
+    assert make_secrets(tmp_path) == secrets
+
+
+def test_compose_reads_the_file_as_these_tests_do_and_refuses_it_without_secrets(services, tmp_path):
+    need("docker-compose", "it checks the compose file")
+    config = ["docker-compose", "config", "--format", "json"]
+    read = json.loads(subprocess.run(config, cwd=tmp_path, check=True, capture_output=True).stdout)["services"]
+    assert {name: each["environment"] for name, each in read.items()} == {
+        name: each["environment"] for name, each in services.items()
+    }
+    (tmp_path / ".env").unlink()
+    refused = subprocess.run(config, cwd=tmp_path, capture_output=True, text=True)
+    assert refused.returncode and "run make-secrets" in refused.stderr

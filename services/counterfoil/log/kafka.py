@@ -17,6 +17,7 @@ from counterfoil.log.security import Security
 
 logger = logging.getLogger("counterfoil")
 DEADLINE_SECONDS = 5  # longer than a change of leader takes
+DENIED_PAUSE_SECONDS = 0.25  # a denial comes at once, and some callers try again at once
 MAX_RECORD_BYTES = 5 * 2**20
 Message = tuple[bytes | None, bytes, Sequence[tuple[str, bytes]]]  # key, value, headers
 
@@ -92,6 +93,7 @@ class Connection:
                 self._client = None
             if isinstance(error, TopicAuthorizationFailedError):
                 _tell_once(line := denial(self._options.get("sasl_plain_username"), f"{self._deed} {error.args[0]}"))
+                await asyncio.sleep(DENIED_PAUSE_SECONDS)
                 raise LogUnavailable(line) from error
             raise LogUnavailable(f"Kafka did not answer: {error!r}") from error
 

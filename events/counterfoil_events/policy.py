@@ -9,6 +9,7 @@ from typing import Self
 from pydantic import ValidationError, model_validator
 
 from counterfoil_events.refusals import Refusal, explain
+from counterfoil_events.strict_json import checked
 from counterfoil_events.tool import Tool
 from counterfoil_events.values import Model, Name
 
@@ -62,7 +63,11 @@ def _finite(text: str) -> float:
 
 def parse_policy(data: bytes) -> Policy:
     try:
-        return Policy.model_validate(tomllib.loads(data.decode("utf-8-sig"), parse_float=_finite), by_name=False)
+        settings = tomllib.loads(data.decode("utf-8-sig"), parse_float=_finite)
+        # One that is nested too deep could be written to the log, and never read from it again.
+        return Policy.model_validate(checked(settings, big_integers=True), by_name=False)
+    except Refusal as refusal:
+        raise Refusal("policy_invalid", refusal.detail) from None
     except ValidationError as error:
         raise Refusal("policy_invalid", explain(error, Policy)) from None
     except UnicodeDecodeError:

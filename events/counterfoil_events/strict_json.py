@@ -51,6 +51,10 @@ def loads(data: bytes, *, big_integers: bool = False) -> Any:
         raise Refusal("too_large", f"the JSON is nested more than {MAX_DEPTH} deep") from None
     except ValueError as error:
         raise Refusal("malformed", f"this is not JSON in UTF-8: {error}") from None
+    return checked(value, big_integers=big_integers)
+
+
+def checked(value: Any, *, big_integers: bool = False) -> Any:
     _check(value, (), big_integers)
     return value
 

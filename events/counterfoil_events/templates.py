@@ -41,7 +41,7 @@ def look_up(path: str, names: Json) -> Any:
     for part in path.split("."):
         if value is LATER:
             break
-        if isinstance(value, list) and part.isdecimal() and int(part) < len(value):
+        if isinstance(value, list) and part.isdecimal() and len(part) < 10 and int(part) < len(value):
             value = value[int(part)]
         elif isinstance(value, dict) and part in value:
             value = value[part]

@@ -8,13 +8,14 @@ from typing import Annotated, Any, Self
 import jsonschema_rs
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, StringConstraints, model_validator
 
-from counterfoil_events.expressions import Expression
+from counterfoil_events import expressions
 from counterfoil_events.templates import HOLE, NAMES, holes
 from counterfoil_events.values import Abortable, ActionClass, Duration, Json, Model, Name
 
 METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
 CREDENTIAL = re.compile(r"authorization|cookie|token|secret|password|api[-_]?key", re.IGNORECASE)
 OWN_HEADERS = ("host", "content-length", "transfer-encoding", "connection", "accept-encoding")
+MAX_EXPRESSION_LENGTH = 4096  # CEL recurses for each operator, and some ten thousand of them end the process
 
 
 def _endpoint(text: str) -> str:
@@ -47,10 +48,17 @@ def _headers(headers: dict[str, str]) -> dict[str, str]:
     return headers
 
 
+def _short(source: Any) -> Any:
+    if isinstance(source, str) and len(source) > MAX_EXPRESSION_LENGTH:
+        raise ValueError(f"an expression has at most {MAX_EXPRESSION_LENGTH} characters")
+    return source
+
+
 def _no_fetch(uri: str) -> Any:
     raise ValueError(f"a schema cannot refer to {uri}")
 
 
+Expression = Annotated[expressions.Expression, BeforeValidator(_short)]
 Endpoint = Annotated[str, AfterValidator(_endpoint)]
 Query = Annotated[Endpoint, AfterValidator(_query)]
 HeaderName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.-]*$")]

@@ -33,4 +33,4 @@ def checked_command_id(text: str) -> str:
 @lru_cache(maxsize=256)
 def parse_query(model: type[BaseModel], text: bytes) -> Any:
     """A parameter that is left empty is not given."""
-    return strict_json.validate(model, dict(parse_qsl(text.decode("latin-1"))))
+    return strict_json.validate(model, dict(parse_qsl(text.decode(errors="replace"))))

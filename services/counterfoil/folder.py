@@ -13,6 +13,7 @@ from platformdirs import user_data_path
 from counterfoil.errors import SetupError
 
 MIN_SECRET_LENGTH = 32
+VERSION = 1  # of which files there are, and what the small ones hold
 
 
 def default_folder(name: str) -> Path:
@@ -25,6 +26,7 @@ class Folder:
         self.database = database
         """The URL of a PostgreSQL that holds the projectors' tables in its stead. It may have a password in it."""
         try:
+            self._memory()
             for folder in (self.path, self.path / "cache", self.path / "layers"):
                 folder.mkdir(parents=True, exist_ok=True)
             self.path.chmod(0o700)
@@ -68,7 +70,16 @@ class Folder:
         return secret
 
     def _memory(self) -> dict[str, str]:
-        return dict(json.loads(self.read("ledger.json") or "{}"))
+        try:
+            memory = dict(json.loads(self.read("ledger.json") or "{}"))
+            version = int(memory.get("version", 1))
+        except (ValueError, TypeError):
+            raise SetupError(f"{self.path}/ledger.json is damaged. Restore it from a backup.") from None
+        if version > VERSION:
+            raise SetupError(
+                f"{self.path} has format {version}, and this version reads {VERSION}. Upgrade Counterfoil."
+            )
+        return memory
 
     @property
     def ledger(self) -> str | None:
@@ -82,7 +93,7 @@ class Folder:
             raise SetupError(f"{self.path} belongs to another log ({known}). Start it {fix}, or choose another --data.")
 
     def remember(self, ledger: str, log: str) -> None:
-        self.write("ledger.json", json.dumps({"ledger": ledger, "log": log}))
+        self.write("ledger.json", json.dumps({"version": VERSION, "ledger": ledger, "log": log}))
 
     def cache(self, partition: int) -> Path:
         return self.path / "cache" / f"{partition}.db"

@@ -25,6 +25,7 @@ HEADINGS = {
     "Operate": {
         "serve": "services",
         "rebuild": "services",
+        "move": "moving",
         "acls": "acls",
         "resume": "recovering",
         "admit": "admitting",

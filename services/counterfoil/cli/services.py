@@ -63,10 +63,10 @@ def up(
         listener = stack.enter_context(listen(host, port or 0))
         if cluster:
             children.prepare()
-        if local_port := _local_port(kafka):
+        if broker_port := local_port(kafka):
             from counterfoil.local_kafka import Broker
 
-            stack.enter_context(Broker(folder.path / "kafka", local_port))
+            stack.enter_context(Broker(folder.path / "kafka", broker_port))
         applied = None if keep_policy else file
         Process().run(lambda process: everything.up(process, folder, cluster, listener, partitions, applied))
 
@@ -140,7 +140,7 @@ def _checked(database: str | None) -> str | None:
     return database
 
 
-def _local_port(kafka: str | None) -> int | None:
+def local_port(kafka: str | None) -> int | None:
     local = re.fullmatch(r"local(?::(\d{1,5}))?", (kafka or "").strip().lower())
     return int(local[1] or KAFKA_PORT) if local else None
 
@@ -150,6 +150,6 @@ def cluster_of(kafka: str | None, prefix: str) -> "Cluster | None":
 
     if not re.fullmatch(r"[A-Za-z0-9._-]{1,200}", prefix):
         raise SetupError("--prefix: a topic's name takes only letters, digits and . _ -")
-    if port := _local_port(kafka):
+    if port := local_port(kafka):
         kafka = f"{LOOPBACK}:{port}"
     return Cluster("".join(kafka.split()), prefix) if kafka else None

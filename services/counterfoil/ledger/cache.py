@@ -3,6 +3,7 @@
 import json
 import sqlite3
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,6 +14,7 @@ from eventsourcing.sqlite import SQLiteAggregateRecorder, SQLiteConnection, SQLi
 
 from counterfoil.errors import SetupError
 
+VERSION = 1  # raise it with any change to the tables or the marks: a cache of another version is read again
 # Only its owner opens it, so a look-up takes no lock. A crash may lose its tail, which the log still has.
 PRAGMAS = ("locking_mode=EXCLUSIVE", "journal_mode=WAL", "synchronous=NORMAL", "wal_autocheckpoint=8000")
 
@@ -55,17 +57,32 @@ class Cache(SQLiteAggregateRecorder):
             self._db.row_factory = sqlite3.Row
             for setting in PRAGMAS:
                 self._db.execute(f"PRAGMA {setting}")
+            if self._db.execute("PRAGMA user_version").fetchall()[0][0] != VERSION:
+                self._start_afresh()
         except sqlite3.Error as error:
             raise SetupError(f"{path} is damaged ({error}). It is only a cache: delete it, and start again.") from None
         datastore = SQLiteDatastore("", originator_id_type="text")
         datastore.pool = _OneConnection(self._db)
         super().__init__(datastore)
-        self.create_table()
         self._ledger = ledger
         owner, self.end, self.seal, *standing = json.loads(self.marked("position") or json.dumps([ledger, 0, ""]))
         self.standing = Standing(*standing)
         if owner != ledger:
             raise SetupError(f"{path} is the cache of another ledger ({owner}). Delete it, or correct --data.")
+
+    def _start_afresh(self) -> None:
+        """It keeps only a loss that the log has yet to record."""
+        lost = None
+        with suppress(sqlite3.OperationalError):  # it has no such table
+            lost = self.marked("lost")
+        with self._db:
+            self._db.execute("BEGIN")
+            for (table,) in self._db.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall():
+                self._db.execute(f'DROP TABLE "{table}"')
+            for statement in *self.construct_create_table_statements(), f"PRAGMA user_version = {VERSION}":
+                self._db.execute(statement)
+            if lost:
+                self._db.execute("INSERT INTO marks VALUES ('lost', ?)", (lost,))
 
     def construct_create_table_statements(self) -> list[str]:
         """Rows in the order of arrival, so that only a small index is written at random."""

@@ -1,6 +1,7 @@
 """The log in one SQLite file, with a full sync for each batch."""
 
 import asyncio
+import logging
 import sqlite3
 from collections.abc import AsyncGenerator
 from concurrent.futures import ThreadPoolExecutor
@@ -9,29 +10,45 @@ from pathlib import Path
 from counterfoil.errors import SetupError
 from counterfoil.log.port import LogUnavailable, Record
 
+VERSION = 1  # of the file's tables; the first record has the version of the events
 CHUNK_BYTES = 2**20
 END = "SELECT coalesce((SELECT offset + count FROM batches WHERE partition = ?1 ORDER BY offset DESC LIMIT 1), 0)"
+CREATE = """
+    PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA fullfsync=ON;
+    CREATE TABLE IF NOT EXISTS batches (
+        partition INTEGER, offset INTEGER, count INTEGER, seal BLOB, records BLOB, UNIQUE (partition, offset)
+    );
+"""
+SEAL = """
+    CREATE TABLE IF NOT EXISTS moved (destination TEXT, bound INTEGER);
+    CREATE TRIGGER IF NOT EXISTS sealed BEFORE INSERT ON batches BEGIN SELECT raise(ABORT, 'it was moved'); END;
+"""
 
 
 class EmbeddedLog:
-    def __init__(self, path: Path, *, read_only: bool = False) -> None:
+    def __init__(self, path: Path, *, read_only: bool = False, moving: bool = False) -> None:
         address = path.resolve().as_uri() + "?mode=ro" * read_only
         try:
             self._writer = sqlite3.connect(address, uri=True, isolation_level=None, check_same_thread=False)
-            self._writer.executescript(
-                "SELECT 1 FROM batches LIMIT 1"
-                if read_only
-                else """
-                PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA fullfsync=ON;
-                CREATE TABLE IF NOT EXISTS batches (
-                    partition INTEGER, offset INTEGER, count INTEGER, seal BLOB, records BLOB,
-                    UNIQUE (partition, offset)
-                )
-            """
-            )
+            ((version,),) = self._writer.execute("PRAGMA user_version")
+            if version > VERSION:
+                raise SetupError(f"{path} has format {version}, and this version reads {VERSION}. Upgrade Counterfoil.")
+            self._writer.executescript("SELECT 1 FROM batches LIMIT 1" if read_only else CREATE)
+            if version < VERSION and not read_only:
+                self._writer.execute(f"PRAGMA user_version = {VERSION}")
+            sealed = self._writer.execute("SELECT 1 FROM sqlite_master WHERE name = 'moved'").fetchall()
+            destination, bound = self._writer.execute("SELECT * FROM moved").fetchall()[0] if sealed else (None, False)
             self._reader = sqlite3.connect(address, uri=True, isolation_level=None)
         except sqlite3.Error as error:
             raise SetupError(f"{path} cannot be opened as a log: {error}.") from None
+        self.bound_to: str | None = destination if bound else None
+        if sealed and read_only:
+            logging.getLogger("counterfoil").warning("%s ends where it was moved to %s.", path, destination)
+        elif sealed and not moving:
+            raise SetupError(
+                f"{path} is sealed, because it was moved to {destination}. "
+                "Run `counterfoil move` again if that did not finish, and start the ledger with --kafka."
+            )
         self._thread = ThreadPoolExecutor(1, "log")  # so that the loop runs on while the disk syncs
         self.followers: list[asyncio.Event] = []
         """Each is set after every append."""
@@ -49,6 +66,16 @@ class EmbeddedLog:
             return int(self._writer.execute(sql, (partition, len(values), seal, b"\n".join(values))).fetchall()[0][0])
         except sqlite3.Error as error:
             raise LogUnavailable(f"the log cannot be written: {error}") from error
+
+    def seal(self, destination: str, *, bound: bool) -> None:
+        """For good, and in the file itself, so that a copy is sealed too. Until it is bound, it may go elsewhere."""
+        try:
+            with self._writer:
+                self._writer.executescript(f"BEGIN IMMEDIATE; {SEAL} DELETE FROM moved")
+                self._writer.execute("INSERT INTO moved VALUES (?, ?)", (destination, bound))
+            self._writer.execute("PRAGMA wal_checkpoint(FULL)").fetchall()
+        except sqlite3.Error as error:
+            raise LogUnavailable(f"the log cannot be sealed: {error}") from error
 
     async def end(self, partition: int) -> int:
         try:

@@ -15,6 +15,7 @@ from counterfoil.ledger.keeper import Keeper, create_ledger
 from counterfoil.log import seals, topics
 from counterfoil.log.embedded import EmbeddedLog
 from counterfoil.log.kafka import Cluster, KafkaLog
+from counterfoil_events.identity import AUTHORITY
 from counterfoil_events.ledger_events import LedgerCreated
 from counterfoil_projections.folding import open_tables
 from counterfoil_projections.notary import NotaryTables
@@ -71,6 +72,9 @@ async def opened(
             ledger = None if counts is None else await seals.first_record(log)
             if counts is not None and not ledger and create_with:
                 partitions = counts.get("events", create_with + 1)
+                # In this order, because another ledger may be starting too, and it writes its first record first.
+                if any([await log.end(n) for n in range(1, partitions)]) and not await log.end(AUTHORITY):
+                    raise SetupError(f"This log ({name}) has records but no first one. Finish `counterfoil move`.")
                 ledger = await create_ledger(log, folder.secret(create=True), partitions, Clock())
             if ledger and counts is not None:
                 break

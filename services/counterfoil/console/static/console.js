@@ -73,7 +73,7 @@ function gently(change, revert) {
 
 function replace(old, fresh) {
   const html = fresh.outerHTML;
-  if (old.dataset.digest || (served.get(old) === html && !old.matches(".gone"))) return true;
+  if (!old.matches(".gone") && (old.dataset.digest || served.get(old) === html)) return true;
   if (old.querySelector("dialog[open]")) return !(pulse = "");
   served.set(fresh, html);
   return gently(() => old.replaceWith(fresh), () => fresh.replaceWith(old));

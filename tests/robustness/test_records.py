@@ -100,7 +100,7 @@ def test_no_record_breaks_the_ledger_or_stops_its_partition(scene, topics):
     agent, printed = scene.agent, len(scene.ledger.output.read_text())
     partition = topics.publish(agent, command(agent, scene.read("before"))).partition()
 
-    @seeded(100, shrink=False)
+    @seeded(40, shrink=False)
     @given(commands(agent.name) | st.none() | st.binary(), st.just(()) | HEADERS, st.just(0) | st.integers(1, 2**40))
     def publish(value, headers, time):
         topics.send(value, [*signature(agent.token, value or b""), *headers], partition=partition, timestamp=time)

@@ -140,3 +140,4 @@ class Cache(SQLiteAggregateRecorder):
 
     def close(self) -> None:
         self.datastore.close()
+        self._db.close()  # the pool closes it only if it has lent it

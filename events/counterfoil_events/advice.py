@@ -29,7 +29,9 @@ def advice(action: Action) -> str:
     if action.phase is Phase.IN_FLIGHT:
         return "Wait: the call is in flight, and its outcome is not known yet."
     if action.outcome is Outcome.UNKNOWN:
-        return "Wait: this may have happened, so do not try it another way; ask again with the same key."
+        return (
+            "Wait: this may have happened, so do not try it another way; repeat the very same request later to learn."
+        )
     if action.phase is Phase.RELEASED:
         return "Go on: this did not happen, and you may propose it again with the same key."
     if action.phase is Phase.REFUSED and action.code:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import Field, StringConstraints, model_validator
+from pydantic import AwareDatetime, Field, StringConstraints, model_validator
 
 from counterfoil_events.identity import ACTION_ID
 from counterfoil_events.proposal import Proposal
@@ -227,7 +227,7 @@ class Question(Model):
     """A status query, with what was true when it began."""
 
     asked_by: str | None = None
-    began: datetime
+    began: AwareDatetime
     claims: int
     final: bool
     """Every call had ended at least `settle_lag` before."""

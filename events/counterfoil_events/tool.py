@@ -160,6 +160,9 @@ class Tool(Model):
             f"idempotency_header cannot be {self.idempotency_header}, which has another use": (
                 self.idempotency_header.lower() in (*OWN_HEADERS, "if-match", *map(str.lower, self.headers))
             ),
+            "${COUNTERFOIL_...} variables are the ledger's own, and no tool may send them": any(
+                name.upper().startswith("COUNTERFOIL_") for name in self.variables
+            ),
             "timeout must be longer than zero": not self.timeout,
             "a ${VARIABLE} may stand in headers and URLs only": any(holes(body, "variable")),
             f"templates know {', '.join(NAMES)}, but not {', '.join(unknown)}": unknown,

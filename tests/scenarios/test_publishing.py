@@ -1,12 +1,15 @@
 """Commands that agents publish to Kafka themselves."""
 
+import asyncio
 import json
 import time
 
 import pytest
+from aiokafka import AIOKafkaProducer
 
 from counterfoil.demo.operation import Reply
 from counterfoil.demo.process import until
+from counterfoil_events.identity import partition_of
 from tests.support.ledgers import on_kafka
 from tests.support.topics import command, logged, signature
 
@@ -127,3 +130,24 @@ def test_c12_a_proposal_in_another_actors_name_is_refused_and_recorded(scene, to
     assert topics.refusal(proposal)["code"] == "unauthenticated"
     assert logged(scene.ledger, "command.refused", id=proposal["id"])
     assert not scene.operation("credit").calls
+
+
+@on_kafka
+@pytest.mark.parametrize("topic", ["commands", "events"])
+def test_a_header_whose_name_is_not_utf_8_stops_no_partition(scene, topics, topic):
+    class Garbled(str):
+        def encode(self, *_):
+            return b"\xff\xfe"
+
+    async def write():
+        async with AIOKafkaProducer(bootstrap_servers=scene.ledger.kafka, linger_ms=50) as producer:
+            for headers in [], [(Garbled("name"), b"")], []:
+                await producer.send(f"{scene.ledger.prefix}.{topic}", b"{}", partition=number, headers=headers)
+
+    credit = scene.operation("credit")
+    number = (
+        partition_of(credit.id, logged(scene.ledger, "ledger.created")[0]["partitions"]) if topic == "events" else 0
+    )
+    asyncio.run(write())
+    topics.publish(scene.agent, command(scene.agent, scene.credit("credit")), partition=0)
+    assert topics.outcome(credit.id)["outcome"] == "executed"

@@ -117,5 +117,5 @@ def log_values(ledger):
 
 def logged(ledger, type, **wanted):
     """The data of the log's events of this type that has these values."""
-    events = map(json.loads, log_values(ledger))
+    events = (json.loads(value) for value in log_values(ledger) if value.startswith(b'{"specversion"'))
     return [event["data"] for event in events if event["type"] == type and wanted.items() <= event["data"].items()]

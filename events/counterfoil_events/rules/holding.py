@@ -23,7 +23,7 @@ MAX_OFFER_AGE = timedelta(seconds=30)  # one that the topic delivers again has n
 def obey(step: Step, action: Action, actor: Actor, command: cmd.Held | cmd.BeginQuery | cmd.AnswerQuery) -> None:
     """A claim is only checked here. `claiming` makes it, when the action's turn comes."""
     claim = _claim_of(action, command) if isinstance(command, cmd.Held) else None
-    if claim is None:
+    if claim is None or not action.original:  # a compensation's worker may report even after it lost its role
         access.must_see(step.authority, actor, action)
         if not access.may_run(step.authority, actor, action):
             raise Refusal("forbidden", f"{actor.name} may not run this action")

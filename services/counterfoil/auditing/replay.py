@@ -204,9 +204,9 @@ def _judge_record(bench: Bench, event: Event) -> str | None:
     if isinstance(event, CallsListed) and not event.left_out:
         for revocation in bench.authority.revocations:
             if revocation.originator_version == event.revision:
-                in_flight, _ = open_calls(bench.book.open.values(), order_of(revocation))
-                if hidden := {action.id for action in in_flight} - set(event.in_flight):
-                    return f"it leaves out {min(hidden)}, which was in flight"
+                in_flight, unknown = open_calls(bench.book.open.values(), order_of(revocation))
+                if hidden := {action.id for action in in_flight + unknown} - {*event.in_flight, *event.unknown}:
+                    return f"it leaves out {min(hidden)}, which was in flight or unknown"
     return None
 
 

@@ -15,7 +15,9 @@ from aiokafka.producer.message_accumulator import BatchBuilder
 from counterfoil.log.port import LogUnavailable, Record
 from counterfoil.log.security import Security
 
-logger = logging.getLogger("counterfoil")
+logger = logging.getLogger("counterfoil")from counterfoil.log.unreadable import read_past_them
+
+read_past_them()
 DEADLINE_SECONDS = 5  # longer than a change of leader takes
 DENIED_PAUSE_SECONDS = 0.25  # a denial comes at once, and some callers try again at once
 MAX_RECORD_BYTES = 5 * 2**20

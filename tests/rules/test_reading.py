@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from counterfoil_events import strict_json
 from counterfoil_events.policy import parse_policy
 from counterfoil_events.proposal import Proposal
+from counterfoil_events.refusals import Refusal
 from counterfoil_events.values import parse_duration, show_duration
 from tests.rules.world import POLICY, World, refused
 

@@ -14,8 +14,9 @@ from aiokafka.producer.message_accumulator import BatchBuilder
 
 from counterfoil.log.port import LogUnavailable, Record
 from counterfoil.log.security import Security
+from counterfoil.log.unreadable import read_past_them
 
-logger = logging.getLogger("counterfoil")from counterfoil.log.unreadable import read_past_them
+logger = logging.getLogger("counterfoil")
 
 read_past_them()
 DEADLINE_SECONDS = 5  # longer than a change of leader takes

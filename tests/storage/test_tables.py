@@ -147,7 +147,8 @@ def test_two_ledgers_leave_each_others_tables_alone(connect):
 
 @pytest.mark.parametrize("age", ["DROP TABLE outcomes_version", "UPDATE outcomes_version SET version = 99"])
 def test_tables_of_another_version_are_built_again_and_publish_nothing_twice(connect, age):
-    assert project(old := connect("outcomes"))
+    old = connect("outcomes")
+    assert project(old)
     expected = contents(old)
     for statement in "ALTER TABLE outcomes ADD COLUMN gone TEXT", "UPDATE outcomes SET doc = 'unreadable'", age:
         old.select(statement)

@@ -31,9 +31,16 @@ class = "irreversible"
 """
 
 
+class Filled(LedgerProcess):
+    @property
+    def arguments(self):
+        return [*super().arguments, "--keep-policy"]
+
+
 def prepare(ledger):
     """Returns each page's name, a client that is signed in, and its path."""
     admin, mark = Actor(ledger.http, "admin", ledger.admin_token), str(time.time_ns())
+    admin.post("/v1/policy", {"toml": POLICY + MORE})
 
     def add(name, kind, *roles):
         issued = admin.post("/v1/actors", {"name": name + mark, "kind": kind, "roles": roles})
@@ -75,7 +82,7 @@ def main(folder):
     if missing := [size for size in SIZES if not (folder / str(size)).exists()]:
         uvloop.run(grow(folder, missing))
     with ExitStack() as stack:
-        small, large = (prepare(stack.enter_context(LedgerProcess(folder / str(n), POLICY + MORE))) for n in SIZES)
+        small, large = (prepare(stack.enter_context(Filled(folder / str(n), POLICY))) for n in SIZES)
         ratios = []
         for name in small:
             rounds = [(seconds(*small[name]), seconds(*large[name])) for _ in range(ROUNDS)]

@@ -81,10 +81,14 @@ async def _lag(log: Log, partitions: int, tables: Mapping[str, Any]) -> GaugeMet
     lag = GaugeMetricFamily(
         "counterfoil_projector_lag_records", "Records that it has yet to read.", labels=["projector"]
     )
+    loop = asyncio.get_running_loop()
     with suppress(Exception):
         async with asyncio.timeout(LAG_SECONDS):
             ends = await asyncio.gather(*map(log.end, range(1, partitions)))
             for name, each in tables.items():
-                read = {number: position.seen for number, position in (await asyncio.to_thread(each.positions)).items()}
+                read = {
+                    number: position.seen
+                    for number, position in (await loop.run_in_executor(each.thread, each.positions)).items()
+                }
                 lag.add_metric([name], sum(max(0, end - read.get(number, 0)) for number, end in enumerate(ends, 1)))
     return lag

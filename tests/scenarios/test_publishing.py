@@ -1,11 +1,11 @@
 """Commands that agents publish to Kafka themselves."""
 
-import asyncio
 import json
+import subprocess
+import sys
 import time
 
 import pytest
-from aiokafka import AIOKafkaProducer
 
 from counterfoil.demo.operation import Reply
 from counterfoil.demo.process import until
@@ -16,6 +16,20 @@ from tests.support.topics import command, logged, signature
 CANCEL = "action.cancel-requested"
 OUTCOME_FIELDS = "action key attempt sequence principal tool target status outcome disposition reference"
 OUTCOME_FIELDS += " compensates conflict advice"
+GARBLING = """
+import asyncio, sys, aiokafka
+
+class Garbled(str):
+    def encode(self, *_):
+        return bytes([255, 254])
+
+async def write(servers, topic, partition):
+    async with aiokafka.AIOKafkaProducer(bootstrap_servers=servers, linger_ms=50) as producer:
+        for headers in [], [(Garbled("name"), b"")], []:
+            await producer.send(topic, b"{}", partition=int(partition), headers=headers)
+
+asyncio.run(write(*sys.argv[1:]))
+"""
 
 
 def signed(token, value):
@@ -135,19 +149,11 @@ def test_c12_a_proposal_in_another_actors_name_is_refused_and_recorded(scene, to
 @on_kafka
 @pytest.mark.parametrize("topic", ["commands", "events"])
 def test_a_header_whose_name_is_not_utf_8_stops_no_partition(scene, topics, topic):
-    class Garbled(str):
-        def encode(self, *_):
-            return b"\xff\xfe"
-
-    async def write():
-        async with AIOKafkaProducer(bootstrap_servers=scene.ledger.kafka, linger_ms=50) as producer:
-            for headers in [], [(Garbled("name"), b"")], []:
-                await producer.send(f"{scene.ledger.prefix}.{topic}", b"{}", partition=number, headers=headers)
-
     credit = scene.operation("credit")
     number = (
         partition_of(credit.id, logged(scene.ledger, "ledger.created")[0]["partitions"]) if topic == "events" else 0
     )
-    asyncio.run(write())
+    where = scene.ledger.kafka, f"{scene.ledger.prefix}.{topic}", str(number)
+    subprocess.run([sys.executable, "-c", GARBLING, *where], env={"AIOKAFKA_NO_EXTENSIONS": "1"}, check=True)
     topics.publish(scene.agent, command(scene.agent, scene.credit("credit")), partition=0)
     assert topics.outcome(credit.id)["outcome"] == "executed"

@@ -40,14 +40,24 @@ class Viewer(NamedTuple):
         return self.name in (step.principal, step.proposer) or step.tool in self.approves
 
 
-def visible_to(viewer: Viewer | None) -> tuple[str, list[str]]:
-    """A condition on the actions or on the feed, and its parameters."""
+def _ways_to_see(viewer: Viewer | None) -> list[tuple[str, list[str]]]:
+    """Conditions with their parameters. Each has an index of its own."""
     if viewer is None:
-        return "TRUE", []
-    tools = f"tool IN ({marks(viewer.approves)}) OR undoes IN ({marks(viewer.undoes)})"
-    to_run = f"undoes IS NOT NULL AND tool IN ({marks(viewer.tools)})"
-    names = [viewer.name, viewer.name, *viewer.approves, *viewer.undoes, *viewer.tools]
-    return f"(principal = ? OR proposer = ? OR {tools} OR {to_run})", names
+        return [("TRUE", [])]
+    return [
+        ("principal = ?", [viewer.name]),
+        ("proposer = ? AND proposer <> principal", [viewer.name]),
+        *(("tool = ?", [tool]) for tool in viewer.approves),
+        *(("undoes = ?", [tool]) for tool in viewer.undoes),
+        *(("tool = ? AND undoes IS NOT NULL", [tool]) for tool in viewer.tools),
+    ]
+
+
+def visible_to(viewer: Viewer | None) -> tuple[str, list[str]]:
+    """One condition on the actions or on the feed. CASE keeps a planner to the index that the rest of a query has."""
+    ways = _ways_to_see(viewer)
+    cases = " ".join(f"WHEN {condition} THEN TRUE" for condition, _ in ways)
+    return f"CASE {cases} ELSE FALSE END", [name for _, names in ways for name in names]
 
 
 class Listing(Feed):
@@ -56,6 +66,10 @@ class Listing(Feed):
         "(place)",
         "(key)",
         "(principal, place)",
+        "(tool, place)",
+        "(proposer, place) WHERE proposer <> principal",
+        "(undoes, place) WHERE undoes IS NOT NULL",
+        "(tool, place) WHERE undoes IS NOT NULL",
         "(run, place) WHERE run IS NOT NULL",
         "(status, place) WHERE status <> 'settled'",
     )
@@ -81,17 +95,22 @@ class Listing(Feed):
         equal = search.model_dump(mode="json", exclude_none=True, exclude={"after", "limit"})
         if search.stale is not None:
             equal["stale"] = "yes" if search.stale else "no"
-        where = ["place > ?", *(f"{column} = ?" for column in equal)]
-        parameters = [search.after or "", *equal.values()]
-        if (
-            search.stale
-            or search.status not in (None, Status.SETTLED)
-            or search.outcome not in (None, Outcome.EXECUTED)
-        ):
+        unsettled = search.status not in (None, Status.SETTLED) or search.outcome not in (None, Outcome.EXECUTED)
+        few = search.key or search.run or search.stale or unsettled
+        # With few to find, `|| ''` keeps a planner from the indexes that cover many.
+        where = [
+            f"{column} || '' = ?" if few and column in ("principal", "tool") else f"{column} = ?" for column in equal
+        ]
+        if (search.stale or unsettled) and not search.status:
+            where.append(f"status IN ({', '.join(repr(each.value) for each in Status if each is not Status.SETTLED)})")
+        if search.stale or unsettled:
             where.append("status <> 'settled'")  # said again in the index's own words, so that it is used
-        visible, names = visible_to(viewer)
-        sql = f"SELECT place, doc FROM {self.name} WHERE {' AND '.join(where)} AND {visible} ORDER BY place LIMIT ?"
-        rows = self.select(sql, [*parameters, *names, search.limit + 1])
-        shown = rows[: search.limit]
-        items = [view(self.parse(text).action) for _, text in shown]
-        return Page(items=items, next=shown[-1][0] if len(rows) > len(shown) else None)
+        places: dict[str, str] = {}
+        for visible, names in [visible_to(viewer)] if few else _ways_to_see(viewer):
+            condition = " AND ".join([*where, visible, "place > ?"])
+            sql = f"SELECT place, id FROM {self.name} WHERE {condition} ORDER BY place LIMIT ?"
+            places |= dict(self.select(sql, [*equal.values(), *names, search.after or "", search.limit + 1]))
+        shown = sorted(places)[: search.limit]
+        sql = f"SELECT doc FROM {self.name} WHERE id IN ({marks(shown)}) ORDER BY place"
+        items = [view(self.parse(text).action) for (text,) in self.select(sql, [places[place] for place in shown])]
+        return Page(items=items, next=shown[-1] if len(places) > len(shown) else None)

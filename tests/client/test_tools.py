@@ -116,7 +116,9 @@ def test_after_a_kill_the_status_function_decides(scene, agent, said):
     assert until(call) == [{True: None, False: "ran again", None: "unknown"}[said]]
 
 
-@pytest.mark.parametrize("bad", [object(), float("nan"), iter([1]), {"deep": [print]}, b"\xff"], ids=repr)
+@pytest.mark.parametrize(
+    "bad", [object(), float("nan"), iter([1]), {"deep": [print]}, b"\xff"], ids=lambda bad: type(bad).__name__
+)
 def test_an_argument_that_is_not_json_fails_before_any_claim(agent, bad):
     with pytest.raises(Refused, match="the argument thing is not JSON"):
         agent.tool("own_pay", key="pay")(lambda thing: pytest.fail("it ran"))(bad)

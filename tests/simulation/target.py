@@ -98,7 +98,7 @@ class Target:
         trouble = next(self.troubles, trouble)
         delay = self.random.uniform(0, 3 * LAG + TIMEOUT if trouble in ("slow", "cut early") else 0.2)
         delay = trouble if type(trouble) is float else delay
-        path = request.url.path.split("/")[1:]
+        path = request.extensions["target"].decode().split("/")[1:]
         is_call = request.method != "GET" and path[0] != "stop"
         if is_call:
             self.history.calls.append(self._seen(request))

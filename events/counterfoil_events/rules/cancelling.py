@@ -70,13 +70,13 @@ def _stop_is_owed(claim: Claim) -> bool:
 def _state(action: Action, claim: Claim) -> tuple[CancelState, str]:
     abortable = claim.abortable is Abortable.YES
     if abortable and action.outcome is Outcome.EXECUTED:
-        return CancelState.UNKNOWN, "the tool finished before it could be stopped"
+        return CancelState.UNKNOWN, "the tool finished before the request to stop reached it"
     if _stop_is_owed(claim) or (claim.ended_at is None and not claim.overdue):
         return CancelState.REQUESTED, ""
     if not claim.returned:
         return CancelState.UNKNOWN, "the call has not returned"
     if not abortable:
-        return CancelState.CONFIRMED, "the call returned, though the tool cannot be stopped"
+        return CancelState.CONFIRMED, "the call returned, though the tool is not abortable"
     if claim.stop_acknowledged:
         return CancelState.CONFIRMED, "the tool acknowledged the stop, and its call returned no success"
     return CancelState.UNKNOWN, "the call returned, but the tool never acknowledged the stop"

@@ -101,7 +101,10 @@ def release(step: Step, action: Action, actor: Actor, command: ReleaseAction) ->
     if action.calling:
         raise Refusal("in_flight", "its call may still be open")
     supported, needs = {
-        ReleaseReason.TARGET_UNANSWERABLE: (action.last_answer is Outcome.UNKNOWN, "the latest query to have failed"),
+        ReleaseReason.TARGET_UNANSWERABLE: (
+            action.last_answer is Outcome.UNKNOWN,
+            "the latest query to have had no usable answer",
+        ),
         ReleaseReason.NO_STATUS_QUERY: (not action.claims[-1].status_query, "a tool without a status query"),
         ReleaseReason.CHECKED_ELSEWHERE: (command.evidence is not None, "a reference in evidence"),
     }[command.reason]

@@ -9,6 +9,7 @@ from typing import Any
 from pydantic import BaseModel
 from starlette.requests import Request
 
+from counterfoil.clock import within
 from counterfoil.console.timeline import timeline
 from counterfoil.gateway import actions, authority, previewing, proving, queries, reviewing, runs
 from counterfoil.gateway.gateway import Call, Gateway
@@ -114,7 +115,7 @@ async def action(visit: Visit) -> Json:
 async def _events(gateway: Gateway, call: Call[Any, Any]) -> list[Json]:
     """None at all while the notary is behind."""
     try:
-        export = await asyncio.wait_for(proving.export(gateway, call), NOTARY_SECONDS)
+        export = await within(proving.export(gateway, call), NOTARY_SECONDS)
     except (TimeoutError, Refusal) as error:
         if isinstance(error, Refusal) and error.code != "layer_behind":
             raise

@@ -1,10 +1,13 @@
 """One request to a target, and what came back."""
 
 import asyncio
+import re
 from base64 import b64encode
 from collections.abc import Callable
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
+from urllib.parse import quote
 
 import httpx
 
@@ -14,6 +17,8 @@ from counterfoil_events.expressions import FAILED
 from counterfoil_events.outbound import Outbound
 from counterfoil_events.refusals import Refusal
 from counterfoil_events.replies import Reply
+
+URL = re.compile(r"(\w+://[^/?]*)/?(.*)", re.DOTALL)
 
 
 class NoReply(Exception):
@@ -48,13 +53,14 @@ class Exchange:
         return Reply(response.status_code, headers, FAILED if unreadable else _body(content))
 
     def _request(self, outbound: Outbound, connect_seconds: float) -> httpx.Request:
-        url = httpx.URL(outbound.url)
-        if url.scheme not in ("http", "https") or not url.raw_host:
-            raise ValueError("the tool's URL is not an http or https URL")
-        headers = {"host": url.netloc.decode(), "user-agent": "counterfoil", "accept-encoding": "identity"}
-        if url.userinfo:
-            self.logins.append(b64encode(f"{url.username}:{url.password}".encode()).decode())
-            headers["authorization"] = f"Basic {self.logins[-1]}"
+        parts = URL.fullmatch(outbound.url)
+        url, host, login = _origin(parts[1] if parts else "")
+        assert parts
+        headers = {"host": host, "user-agent": "counterfoil", "accept-encoding": "identity"}
+        if login:
+            self.logins.append(login)
+            headers["authorization"] = f"Basic {login}"
+        target = quote(f"/{parts[2]}", safe="%/?=&:@!$'()*+,;[]").encode()
         if outbound.body or outbound.method != "GET":
             headers["content-length"] = str(len(outbound.body))
         headers |= outbound.headers
@@ -65,7 +71,7 @@ class Exchange:
             url,
             headers=[(name.encode(), value.encode()) for name, value in headers.items()],
             stream=httpx.ByteStream(outbound.body),
-            extensions={"trace": self._trace, "timeout": {"connect": connect_seconds}},
+            extensions={"target": target, "trace": self._trace, "timeout": {"connect": connect_seconds}},
         )
 
     async def _trace(self, name: str, _: Any) -> None:
@@ -73,6 +79,19 @@ class Exchange:
             if not self._in_time():
                 raise httpx.ConnectTimeout("the claim's deadline passed first")
             self._sent = True
+
+
+@lru_cache(maxsize=256)
+def _origin(text: str) -> tuple[httpx.URL, str, str]:
+    """The URL, its Host header and its login. Parsing one takes longer than sending a request."""
+    url = httpx.URL(text)
+    if url.scheme not in ("http", "https") or not url.raw_host:
+        raise ValueError("the tool's URL is not an http or https URL")
+    return (
+        url,
+        url.netloc.decode(),
+        b64encode(f"{url.username}:{url.password}".encode()).decode() if url.userinfo else "",
+    )
 
 
 def _body(content: bytes) -> Any:

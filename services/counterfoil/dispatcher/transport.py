@@ -106,7 +106,10 @@ class SendOnceTransport(httpx.AsyncBaseTransport):
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         url, loop = request.url, asyncio.get_running_loop()
         origin = (url.raw_scheme, url.raw_host, url.port)
-        head = [b"%b %b HTTP/1.1" % (request.method.encode(), url.raw_path), *map(b": ".join, request.headers.raw)]
+        head = [
+            b"%b %b HTTP/1.1" % (request.method.encode(), request.extensions.get("target") or url.raw_path),
+            *map(b": ".join, request.headers.raw),
+        ]
         message = b"\r\n".join([*head, b"", await request.aread()])
         connection = self._reuse(origin, loop.time()) or await self._connect(request)
         try:

@@ -8,6 +8,7 @@ from aiokafka import ConsumerRebalanceListener, ConsumerRecord, TopicPartition
 from aiokafka.errors import KafkaError
 from faststream import FastStream
 
+from counterfoil.clock import within
 from counterfoil.ledger.intake import Intake
 from counterfoil.ledger.service import Ledger
 from counterfoil.log.kafka import Cluster
@@ -61,7 +62,7 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
         read, self._read, consumer = self._read, {}, self._subscriber.consumer
         with suppress(KafkaError, TimeoutError):
             if ours := {place: offset for place, offset in read.items() if place in consumer.assignment()}:
-                await asyncio.wait_for(consumer.commit(ours), 1)
+                await within(consumer.commit(ours), 1)
 
     async def _take(self, records: tuple[ConsumerRecord, ...]) -> None:
         await self._intake.take(records)

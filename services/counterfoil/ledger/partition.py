@@ -9,6 +9,7 @@ from contextlib import suppress
 
 from eventsourcing.persistence import OperationalError
 
+from counterfoil.clock import within
 from counterfoil.dispatcher.dispatcher import Deliver
 from counterfoil.ledger.answers import Answer, NoAnswer
 from counterfoil.ledger.book import Book
@@ -65,7 +66,7 @@ class Partition:
     async def ask(self, request: Request) -> Answer:
         if self.reign is None or self.reign.over:
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._reigning.wait(), RETRY_SECONDS)
+                await within(self._reigning.wait(), RETRY_SECONDS)
             if self.reign is None or self.reign.over:
                 raise NoAnswer(self.failure)
         return await self.reign.submit(request)
@@ -90,7 +91,7 @@ class Partition:
         if not self.assigned:
             self._changed.clear()
             try:
-                await asyncio.wait_for(self._changed.wait(), STANDBY_SECONDS)
+                await within(self._changed.wait(), STANDBY_SECONDS)
             except TimeoutError:
                 if await self._site.log.end(self.number) != self._cache.end:
                     await self._read()

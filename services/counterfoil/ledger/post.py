@@ -7,6 +7,7 @@ from itertools import count
 
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 
+from counterfoil.clock import within
 from counterfoil.keys import same, sign
 from counterfoil.ledger import wire
 from counterfoil.ledger.answers import Answer, NoAnswer
@@ -41,9 +42,9 @@ class KafkaPost:
         self._waiting[reply_to] = answer = asyncio.Future[Answer]()
         try:
             if not self._listening.is_set():
-                await asyncio.wait_for(self._listening.wait(), REPLY_SECONDS)
+                await within(self._listening.wait(), REPLY_SECONDS)
             await self.send(partition, replace(request, reply_to=reply_to))
-            return await asyncio.wait_for(answer, request.wait_seconds + REPLY_SECONDS)
+            return await within(answer, request.wait_seconds + REPLY_SECONDS)
         except TimeoutError:
             raise NoAnswer from None
         finally:

@@ -13,6 +13,7 @@ from aiokafka.protocol.fetch import FetchRequest
 from aiokafka.protocol.group import HeartbeatRequest
 from aiokafka.protocol.metadata import MetadataRequest
 
+from counterfoil.clock import within
 from counterfoil.errors import SetupError
 from counterfoil.log.kafka import DEADLINE_SECONDS, Cluster, denial
 
@@ -29,7 +30,7 @@ async def connected(cluster: Cluster) -> AsyncIterator[Any]:
             yield admin
     finally:
         with suppress(Exception):
-            await asyncio.wait_for(admin.close(), 2)
+            await within(admin.close(), 2)
 
 
 @asynccontextmanager

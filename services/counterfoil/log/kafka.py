@@ -12,6 +12,7 @@ from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, ConsumerRecord, TopicPa
 from aiokafka.errors import KafkaError, TopicAuthorizationFailedError
 from aiokafka.producer.message_accumulator import BatchBuilder
 
+from counterfoil.clock import within
 from counterfoil.log.port import LogUnavailable, Record
 from counterfoil.log.security import Security
 from counterfoil.log.unreadable import read_past_them
@@ -65,7 +66,7 @@ _closing: set[asyncio.Task[None]] = set()
 
 async def stop(client: Any) -> None:
     with suppress(Exception):
-        await asyncio.wait_for(client.stop(), 2)
+        await within(client.stop(), 2)
 
 
 def discard(client: Any) -> None:

@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import aclosing
 from typing import Any
 
+from counterfoil.clock import within
 from counterfoil.log import seals
 from counterfoil.log.port import Log, LogUnavailable, Record
 from counterfoil_events.event import class_of
@@ -151,7 +152,7 @@ class Projector:
                 await self.catch_up()
                 self.waits(None)
                 await self.pause()
-                await asyncio.wait_for(grown.wait(), 1)
+                await within(grown.wait(), 1)
             except TimeoutError:
                 pass
             except (LogUnavailable, TablesUnavailable, sqlite3.OperationalError) as error:

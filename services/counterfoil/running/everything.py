@@ -3,7 +3,9 @@
 import asyncio
 import os
 import socket
+import sys
 from contextlib import nullcontext
+from ipaddress import ip_address
 
 from counterfoil.folder import Folder
 from counterfoil.gateway import links
@@ -65,7 +67,9 @@ async def _announce(node: Node, place: Opened, listener: socket.socket, authorit
     place.folder.write("url", url)
     log = f"Kafka at {place.cluster.servers}" if place.cluster else "an embedded file"
     lines = [f"Counterfoil is ready at {url}", f"  log    {log}", f"  admin  {place.folder.path / 'admin.token'}"]
-    if authority and (serial := authority.actors[ADMIN].token_serial):  # not for `serve`, whose output is collected
+    # Output that is collected must hold no link that works from another machine.
+    private = sys.stdout.isatty() or ip_address(listener.getsockname()[0]).is_loopback
+    if private and authority and (serial := authority.actors[ADMIN].token_serial):
         link = url + links.issue(Caller(ADMIN, serial))
         lines.append(f"  open   {link}  (the console, as admin: once, within {links.MINUTES} minutes)")
     print(*lines, sep="\n", flush=True)

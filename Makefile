@@ -8,6 +8,8 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 DEV_GROUP := import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))["dependency-groups"]["dev"], sep="\n")
 
+unexport PYTHONDONTWRITEBYTECODE  # the tests start hundreds of processes, and each would compile all that it imports
+
 .PHONY: demo demo-kafka test lint simulate faults pins
 
 demo: .venv/.product

@@ -78,6 +78,8 @@ class Action:
     detail: str | None = None
     digest: str | None = None
     twin: str | None = None
+    held_for: str | None = None
+    """The code under which a person was last shown it."""
     approver: str | None = None
     expires_at: datetime | None = None
 
@@ -157,13 +159,15 @@ class Action:
                 self.fingerprint, self.twin_marks, self.original = event.fingerprint, event.twin_marks, event.original
                 self.attempt, self.action_class = event.attempt, event.action_class
                 self.proposed_at = self.proposed_at or event.timestamp
-                self.code = self.detail = self.digest = self.twin = self.approver = self.expires_at = None
+                self.code = self.detail = self.digest = self.twin = self.approver = self.expires_at = self.held_for = (
+                    None
+                )
             case ev.ActionApproved():
                 self.approver, self.code, self.detail = event.approver, None, None
                 self.action_class, self.policy_revision = event.action_class, event.policy_revision
                 self.expires_at = event.expires_at
             case ev.ActionHeld():
-                self.approver, self.code, self.detail = None, event.code, event.detail
+                self.approver, self.code, self.detail, self.held_for = None, event.code, event.detail, event.code
                 self.action_class, self.policy_revision = event.action_class, event.policy_revision
                 self.expires_at, self.digest, self.twin = event.expires_at, event.digest, event.twin
             case ev.ActionRefused():

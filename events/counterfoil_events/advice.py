@@ -76,6 +76,7 @@ def view(action: Action, *, replayed: bool = False) -> ActionView:
         revoke_window=action.revoke_window,
         proposed_at=action.proposed_at,
         updated_at=action.updated_at,
+        claimed_at=action.claims[-1].claimed_at if action.claims else None,
         hold=_hold(action) if action.calling else None,
         original=dict(action.original) if action.original else None,
     )

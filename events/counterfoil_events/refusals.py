@@ -24,6 +24,7 @@ CODES: dict[str, tuple[int, str]] = {
     "variable_unset": (422, "Set it where the ledger runs, and start the ledger again."),
     # Proposals.
     "fingerprint_mismatch": (409, "Use a new key for a different operation."),
+    "key_in_use": (409, "Ask the principal what became of it."),
     "twin_unresolved": (409, "Wait for the first action, or set repeat to ask a person for a second effect."),
     "limit_reached": (
         429,

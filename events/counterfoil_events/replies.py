@@ -8,6 +8,7 @@ from counterfoil_events.expressions import FAILED, evaluate, holds
 from counterfoil_events.tool import Tool, Verdicts
 from counterfoil_events.values import ActionClass, Json, Outcome, Version
 
+MAX_KEPT_BYTES = 256 * 1024  # of a receipt or a prior state
 TURNED_DOWN = frozenset({400, 401, 402, 403, 404, 405, 412, 415, 422, 429})
 
 
@@ -54,6 +55,10 @@ def could_mean(tool: Tool, code: int | None, outcome: Outcome) -> bool:
     return outcome is Outcome.UNKNOWN or bool(tool.reply.not_executed) or code in TURNED_DOWN
 
 
+def as_reference(value: Any) -> str | None:
+    return str(value) if type(value) in (int, str) and len(str(value)) <= 2048 else None
+
+
 def version_in(tool: Tool, reply: Reply, action: Json) -> Version | None:
     version = evaluate(tool.version, reply.names(action))
     return version if type(version) in (int, str) and len(str(version)) <= 512 else None
@@ -78,5 +83,5 @@ def _verdict(
     if outcome is not Outcome.EXECUTED:
         return Verdict(outcome=outcome, reason=reason, code=reply.code, receipt=kept)
     reference = evaluate(rules.reference, reply.names(action)) if rules.reference else reply.field("id")
-    reference = str(reference) if type(reference) in (int, str) and len(str(reference)) <= 2048 else None
+    reference = as_reference(reference)
     return Verdict(outcome=outcome, reason=reason, code=reply.code, reference=reference, receipt=kept, version=version)

@@ -76,6 +76,8 @@ class ActionView(View):
     revoke_window: RevokeWindow | None
     proposed_at: datetime | None
     updated_at: datetime | None
+    claimed_at: datetime | None = None
+    """Of its latest claim."""
     hold: Hold | None = None
     original: Json | None = None
     """For a compensation: the `id`, `key`, `tool`, `reference`, `receipt` and `prior` state of what it undoes."""

@@ -54,18 +54,18 @@ def test_a_claim_whose_answer_is_lost_still_runs_once(scene, agent):
 
 
 def test_concurrent_calls_share_one_connection_and_a_bad_one_spoils_no_other(scene):
+    def ports():
+        ours = psutil.Process().net_connections()
+        return {each.laddr.port for each in ours if each.raddr and each.raddr.port == scene.ledger.port}
+
     async def main():
-        async with AsyncClient(scene.ledger.url, scene.agent.token) as client:
+        async with AsyncClient(scene.ledger.url, token) as client:
             calls = [client.propose(**scene.read(f"read-{n}")) for n in range(20)]
             calls.insert(10, client.propose("read_account", {"n": 2**60}, key="bad"))
             answers = await asyncio.gather(*calls, return_exceptions=True)
-            open_now = [
-                each
-                for each in psutil.Process().net_connections()
-                if each.raddr and each.raddr.port == scene.ledger.port
-            ]
-            return answers, len(open_now)
+            return answers, len(ports() - before)
 
+    token, before = scene.agent.token, ports()
     answers, connections = asyncio.run(main())
     assert "payload.n is an integer beyond 2^53" in answers.pop(10).detail
     assert ([answer.key for answer in answers], connections) == ([f"read-{n}" for n in range(20)], 1)

@@ -1,17 +1,13 @@
 """One module, because Playwright keeps an event loop running for as long as its browser lives."""
 
 import re
-import subprocess
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import pytest
-from platformdirs import user_cache_path
 from playwright.sync_api import expect
 
 from counterfoil.demo.operation import Reply
 from tests.console.browsing import NARROW, WIDE, chromium, page_of, press, sign_in
-from tests.support.programs import need
+from tests.support.programs import need, npm_package
 
 pytestmark = pytest.mark.xdist_group("embedded")
 expect.set_options(timeout=20_000)
@@ -51,13 +47,7 @@ def visit(browser, ledger):
 
 @pytest.fixture(scope="module")
 def axe():
-    need("npm", "it installs axe-core")
-    cache = user_cache_path("counterfoil", ensure_exists=True) / AXE
-    if not cache.exists():
-        with TemporaryDirectory(dir=cache.parent) as folder:
-            quiet = ["--ignore-scripts", "--no-audit", "--no-fund", "--no-update-notifier"]
-            subprocess.run(["npm", "install", "--prefix", Path(folder, "fresh"), *quiet, AXE], check=True)
-            Path(folder, "fresh").rename(cache)
+    cache = npm_package(*AXE.split("@"))
     return (cache / "node_modules/axe-core/axe.min.js").read_text("utf-8")
 
 
@@ -67,8 +57,7 @@ def inbox(scene):
 
 
 def says_no_more_than_it_knows(page):
-    """A refused release is on the record, and speaks of a query that failed."""
-    assert not re.search("stopped|(?<!query to have )failed", page.inner_text("body"), re.IGNORECASE)
+    assert not re.search("stopped|failed", page.inner_text("body"), re.IGNORECASE)
 
 
 def test_an_approver_sees_what_is_sent_and_causes_one_effect(scene, visit):

@@ -5,10 +5,15 @@ import struct
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
 
+import httpx
 import pytest
+import uvloop
 
+from counterfoil.clock import within
 from counterfoil.demo.actor import Actor
 from counterfoil.demo.process import LedgerProcess
+from counterfoil.dispatcher.striking import strike
+from counterfoil.dispatcher.transport import SendOnceTransport
 from counterfoil_events.identity import action_id
 from tests.support.programs import free_port
 
@@ -95,3 +100,26 @@ def test_a_call_and_a_query_each_arrive_once_and_prove_nothing(agent, target, me
 def test_a_connection_that_was_never_made_proves_that_nothing_ran(agent):
     action = agent.propose({"key": "closed", "tool": "closed"})
     assert (action.status, action.outcome) == ("released", "not_executed")
+
+
+def test_a_call_that_is_closed_is_not_delivered_afterwards():
+    async def give_up(port):
+        request = httpx.Request("POST", f"http://127.0.0.1:{port}/", content=b"x" * 50_000)
+        with pytest.raises(TimeoutError):
+            await within(SendOnceTransport().handle_async_request(request), 0.2)
+
+    with socket.socket() as server:
+        server.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 2048)
+        server.bind(("127.0.0.1", 0))
+        server.listen()
+        uvloop.run(give_up(server.getsockname()[1]))
+        with server.accept()[0] as connection, pytest.raises(ConnectionResetError):
+            while connection.recv(65536):
+                pass
+
+
+@pytest.mark.parametrize(
+    "variable", ["https://h/api?key=SECRETSECRET", "https://h/hooks/T1/SECRETSECRET", "bob:SECRETSECRET"]
+)
+def test_a_piece_of_a_credential_is_struck_when_it_is_echoed_alone(variable):
+    assert strike({"key": "SECRETSECRET"}, frozenset([variable])) == {"key": "[struck]"}

@@ -83,7 +83,7 @@ def _stage(stack, examples, folder, kafka):
     shop = stack.enter_context(Shop())
     shop.open_account()
     port, prefix = free_port(), f"docs-{token_hex(4)}"
-    env = {name: value for name, value in os.environ.items() if not name.startswith("COUNTERFOIL_")}
+    env = {name: value for name, value in os.environ.items() if not name.startswith(("COUNTERFOIL_", "PYTEST_"))}
     env |= {"HOME": str(folder), "XDG_DATA_HOME": str(folder), "COLUMNS": "100", "SHOP_KEY": shop.key}
     env |= {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{env['PATH']}", "no_proxy": "127.0.0.1"}
     if "8470" not in served:

@@ -12,7 +12,7 @@ from counterfoil_events.proposal import Proposal
 from counterfoil_events.refusals import Refusal
 from counterfoil_events.tool import Tool, Verdicts
 from counterfoil_projections.outcomes import ActionOutcome
-from tests.docs import diagram
+from tests.docs import diagram, reference
 from tests.docs.runner import run_page
 
 ROOT = Path(__file__).parents[2]
@@ -60,6 +60,10 @@ def test_a_reference_page_leaves_nothing_out(page, names):
 def test_the_state_diagram_is_current():
     page = diagram.PAGE.read_text("utf-8")
     assert page == diagram.redrawn(page), "run: python -m tests.docs.diagram"
+
+
+def test_the_generated_reference_is_current():
+    assert reference.PAGE.read_text("utf-8") == reference.page(), "run: python -m tests.docs.reference"
 
 
 def test_the_readme_lists_every_page_and_no_link_is_dead():

@@ -1,12 +1,7 @@
-import subprocess
-from pathlib import Path
-from tempfile import TemporaryDirectory
-
 import pytest
-from platformdirs import user_cache_path
 
 from counterfoil.testing import ThrowawayLedger
-from tests.support.programs import need
+from tests.support.programs import npm_package
 
 PACKAGE, VERSION = "@modelcontextprotocol/server-filesystem", "2026.8.31"
 POLICY = """
@@ -34,14 +29,5 @@ def governor():
 @pytest.fixture(scope="session")
 def filesystem():
     """The command that starts the server, which is installed once."""
-    for program in "npm", "node":
-        need(program, "it runs the MCP filesystem server")
-    cache = user_cache_path("counterfoil", ensure_exists=True) / f"server-filesystem-{VERSION}"
-    if not cache.exists():
-        with TemporaryDirectory(dir=cache.parent) as folder:
-            fresh = Path(folder, "fresh")
-            quiet = ["--ignore-scripts", "--no-audit", "--no-fund", "--no-update-notifier"]
-            subprocess.run(["npm", "install", "--prefix", fresh, *quiet, f"{PACKAGE}@{VERSION}"], check=True)
-            if not cache.exists():
-                fresh.rename(cache)
+    cache = npm_package(PACKAGE, VERSION)
     return ["node", str(cache / "node_modules" / PACKAGE / "dist" / "index.js")]

@@ -122,3 +122,31 @@ def test_a_delegate_cannot_reach_by_its_key_an_action_that_it_may_not_see(world)
         world.order(cmd.InspectAction(), theirs.id, "agent")
     with refused("not_found"):
         world.order(cmd.CancelKey(key="theirs", on_behalf_of="owner"), action_id("owner", "theirs"), "agent")
+
+
+def test_a_delegate_learns_nothing_by_proposing_the_persons_own_key(world):
+    world.administer(cmd.Delegate(person="owner", agent="agent"))
+    world.propose("mail", {"iban": "private"}, by="owner")
+    with refused("key_in_use") as refusal:
+        world.propose("mail", {"other": 1}, on_behalf_of="owner")
+    assert "private" not in str(refusal.value)
+
+
+def test_an_approver_is_told_that_a_stated_version_cannot_be_checked(world):
+    assert world.propose("mail", preconditions=[{"record": "a", "version": 1}]).code == "precondition_unchecked"
+
+
+def test_a_correction_that_is_refused_withdraws_nothing(world):
+    world.propose("mail", {"text": "taken"}, key="other")
+    old = world.propose("mail", {"text": "wrong"})
+    assert world.propose("mail", {"text": "taken"}, key="corrected", supersedes="first").code == "twin_unresolved"
+    assert old.phase == "pending"
+
+
+def test_an_approved_step_is_shown_again_if_the_step_before_it_is_closed_unknown(world):
+    first = world.reply(world.propose("pay", run="run"), "unknown")
+    second = world.approve(world.propose("mail", key="second", run="run"))
+    world.order(cmd.ReleaseAction(note="nobody knows", reason="checked_elsewhere", evidence="x"), first.id, "admin")
+    world.wait("1s")
+    assert (second.phase, second.code) == ("pending", "run_unknown")
+    assert world.approve(second).phase == "in_flight"

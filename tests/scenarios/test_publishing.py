@@ -10,8 +10,8 @@ import pytest
 from counterfoil.demo.operation import Reply
 from counterfoil.demo.process import until
 from counterfoil_events.identity import partition_of
-from tests.support.ledgers import on_kafka
-from tests.support.topics import command, logged, signature
+from tests.support.ledgers import on_kafka, on_own_kafka
+from tests.support.topics import Topics, command, logged, signature
 
 CANCEL = "action.cancel-requested"
 OUTCOME_FIELDS = "action key attempt sequence principal tool target status outcome disposition reference"
@@ -146,14 +146,13 @@ def test_c12_a_proposal_in_another_actors_name_is_refused_and_recorded(scene, to
     assert not scene.operation("credit").calls
 
 
-@on_kafka
-@pytest.mark.parametrize("topic", ["commands", "events"])
-def test_a_header_whose_name_is_not_utf_8_stops_no_partition(scene, topics, topic):
+@on_own_kafka
+def test_a_header_whose_name_is_not_utf_8_stops_no_partition(own_scene):
+    scene, topics = own_scene, Topics(own_scene.ledger)
     credit = scene.operation("credit")
-    number = (
-        partition_of(credit.id, logged(scene.ledger, "ledger.created")[0]["partitions"]) if topic == "events" else 0
-    )
-    where = scene.ledger.kafka, f"{scene.ledger.prefix}.{topic}", str(number)
-    subprocess.run([sys.executable, "-c", GARBLING, *where], env={"AIOKAFKA_NO_EXTENSIONS": "1"}, check=True)
+    home = partition_of(credit.id, logged(scene.ledger, "ledger.created")[0]["partitions"])
+    for topic, number in ("commands", 0), ("events", home):
+        where = scene.ledger.kafka, f"{scene.ledger.prefix}.{topic}", str(number)
+        subprocess.run([sys.executable, "-c", GARBLING, *where], env={"AIOKAFKA_NO_EXTENSIONS": "1"}, check=True)
     topics.publish(scene.agent, command(scene.agent, scene.credit("credit")), partition=0)
     assert topics.outcome(credit.id)["outcome"] == "executed"

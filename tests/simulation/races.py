@@ -143,6 +143,13 @@ async def an_old_grant_undoes_no_revocation(world):
 
 
 @race
+async def a_no_comes_before_a_late_effect(world):
+    world.target.troubles = iter(["cut, and lands late"])
+    await world.people.tell(AGENT, credit(), ID, 3)
+    await asyncio.sleep(3)
+
+
+@race
 async def a_cancel_overtakes_its_proposal(world):
     await world.people.tell(AGENT, cmd.CancelKey(key="key"), ID)
     assert (await world.people.tell(AGENT, credit(), ID, 3)).status == "withdrawn"

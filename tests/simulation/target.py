@@ -102,7 +102,8 @@ class Target:
         is_call = request.method != "GET" and path[0] != "stop"
         if is_call:
             self.history.calls.append(self._seen(request))
-        if trouble == "cut early":
+        delay = 0.9 * LAG if trouble == "cut, and lands late" else delay
+        if trouble in ("cut early", "cut, and lands late"):
             reply.set_result(None)
         self.world.count(f"target {trouble or 'fine'}")
 

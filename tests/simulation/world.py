@@ -11,6 +11,7 @@ from unittest.mock import patch
 from cryptography.exceptions import InvalidSignature
 
 from counterfoil.auditing.replay import Replay
+from counterfoil.client import invocation
 from counterfoil.keys import Keys
 from counterfoil.ledger.cache import Cache
 from counterfoil.ledger.keeper import Keeper
@@ -85,6 +86,7 @@ class World(logging.Handler):
         self.loop.set_exception_handler(lambda _, context: self.errors.append(repr(context)))
         with (
             patch.object(seals, "Ed25519PublicKey", QuickKey),
+            patch.object(invocation, "token_hex", lambda size: self.random.randbytes(size).hex()),
             patch.multiple(logger, handlers=[self], propagate=False),
         ):
             try:
@@ -143,6 +145,9 @@ class World(logging.Handler):
             if not busy and before == sum(map(len, self.kafka.topics.values())):
                 break
             await asyncio.gather(*(self._ask_about(action) for action in unknown if not action.calling))
+        for process in self.processes:
+            process.kill()  # so that the log stands still while it is judged
+        await asyncio.sleep(2)
         for number in range(1, self.ledger.partitions):
             batches = seals.Reader(self.ledger, number, 0).feed(self.kafka.events(number))
             self.history.log[number] = [value for batch in batches for value in batch.values]

@@ -4,14 +4,11 @@ import json
 import subprocess
 from datetime import timedelta
 from itertools import chain
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import jsonschema_rs
 import pytest
 from cloudevents.core.formats.json import JSONFormat
 from cloudevents.core.v1.event import CloudEvent
-from platformdirs import user_cache_path
 
 from counterfoil.demo.process import COUNTERFOIL
 from counterfoil_events import action_events, ledger_events
@@ -20,7 +17,7 @@ from counterfoil_events.event import EVENT_TYPES, decode, encode
 from counterfoil_projections.outcomes import Standing, notice
 from tests.simulation.loop import EPOCH
 from tests.simulation.world import World
-from tests.support.programs import need
+from tests.support.programs import npm_package
 
 PACKAGE, VERSION = "@asyncapi/parser", "3.6.6"
 PARSE = f"""
@@ -95,16 +92,7 @@ def test_a_command_as_an_agent_writes_it_meets_its_schema(out):
 
 @pytest.fixture(scope="module")
 def parse():
-    for program in "npm", "node":
-        need(program, "it runs the AsyncAPI parser")
-    cache = user_cache_path("counterfoil", ensure_exists=True) / f"asyncapi-parser-{VERSION}"
-    if not cache.exists():
-        with TemporaryDirectory(dir=cache.parent) as folder:
-            fresh = Path(folder, "fresh")
-            quiet = ["--ignore-scripts", "--no-audit", "--no-fund", "--no-update-notifier"]
-            subprocess.run(["npm", "install", "--prefix", fresh, *quiet, f"{PACKAGE}@{VERSION}"], check=True)
-            if not cache.exists():
-                fresh.rename(cache)
+    cache = npm_package(PACKAGE, VERSION)
     return lambda text: json.loads(subprocess.check_output(["node", "-e", PARSE], input=text, cwd=cache, text=True))
 
 

@@ -2,8 +2,12 @@
 
 import os
 import shutil
+import subprocess
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
+from platformdirs import user_cache_path
 
 from counterfoil.local_kafka.ports import is_free
 
@@ -37,3 +41,18 @@ _unused = _ports_of_this_worker()
 def free_port():
     """A loopback port that is free now, and that no other test of this run is given."""
     return next(filter(is_free, _unused))
+
+
+def npm_package(name, version):
+    """The folder that has it in `node_modules`. It is installed once, with its scripts, and so its telemetry, off."""
+    for program in "npm", "node":
+        need(program, f"the test uses {name}")
+    cache = user_cache_path("counterfoil", ensure_exists=True) / f"{name.replace('/', '-')}-{version}"
+    if not cache.exists():
+        with TemporaryDirectory(dir=cache.parent) as folder:
+            fresh = Path(folder, "fresh")
+            quiet = ["--ignore-scripts", "--no-audit", "--no-fund", "--no-update-notifier"]
+            subprocess.run(["npm", "install", "--prefix", fresh, *quiet, f"{name}@{version}"], check=True)
+            if not cache.exists():
+                fresh.rename(cache)
+    return cache

@@ -9,7 +9,6 @@ from counterfoil_events.rules.step import Step
 from counterfoil_events.transitions import Phase
 from counterfoil_events.values import Json, Outcome, overall
 
-MAX_RECEIPT_BYTES = 256 * 1024
 NEVER_REPORTED = "its sender never reported, and would have closed the call by now"
 GRACE = timedelta(seconds=1)  # for a living sender to report that it closed the call
 

@@ -12,6 +12,7 @@ from counterfoil_events import commands as cmd
 from counterfoil_events.action import Action, Claim
 from counterfoil_events.authority import Actor
 from counterfoil_events.refusals import Refusal
+from counterfoil_events.replies import MAX_KEPT_BYTES, as_reference
 from counterfoil_events.rules import access, calls, cancelling, reconciling
 from counterfoil_events.rules.step import Step
 from counterfoil_events.transitions import Phase
@@ -56,9 +57,9 @@ def _end(step: Step, action: Action, claim: Claim, command: cmd.EndCall) -> None
     if command.stopped and command.outcome is not Outcome.EXECUTED:
         stop = cmd.ReportStop(attempt=claim.attempt, acknowledged=True, reason="the tool acknowledged the request")
         cancelling.stop_answered(step, action, stop)
-    receipt = command.value if len(to_json(command.value)) <= calls.MAX_RECEIPT_BYTES else None
+    receipt = command.value if len(to_json(command.value)) <= MAX_KEPT_BYTES else None
     named = receipt.get("id") if isinstance(receipt, dict) else None
-    reference = str(named)[:2048] if type(named) in (int, str) and command.outcome is Outcome.EXECUTED else None
+    reference = as_reference(named) if command.outcome is Outcome.EXECUTED else None
     verdict = cmd.Verdict(outcome=command.outcome, reason=command.reason, receipt=receipt, reference=reference)
     calls.call_ended(step, action, cmd.ReportCall(ticket=command.holder, verdict=verdict, returned=True))
 

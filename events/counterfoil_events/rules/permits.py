@@ -54,14 +54,14 @@ def permit(step: Step, action: Action) -> Permit:
     return Permit(tool, proposal.classification or tool.action_class, role, principal.grants[role], delegated)
 
 
-def twin(step: Step, action: Action, tool: Tool) -> Action | None:
+def twin(step: Step, action: Action, tool: Tool, but: Action | None = None) -> Action | None:
     """An earlier action with the same content that a person must be shown. Refuses if that is not enough."""
     facts = step.facts
     earlier = [
         other
         for mark in action.twin_marks
         for other in facts.tagged(mark)
-        if other.order < action.order and other.unresolved
+        if other.order < action.order and other.unresolved and other is not but
     ]
     if earlier:
         first = min(earlier, key=lambda other: other.order)

@@ -9,7 +9,7 @@ from counterfoil_events.action import Action
 from counterfoil_events.authority import Actor
 from counterfoil_events.proposal import Proposal
 from counterfoil_events.refusals import Refusal
-from counterfoil_events.rules import access, permits, reconciling
+from counterfoil_events.rules import access, permits, reconciling, routing
 from counterfoil_events.rules.step import Step
 from counterfoil_events.strict_json import canonical, difference
 from counterfoil_events.templates import look_up
@@ -29,6 +29,8 @@ def propose(step: Step, action: Action, actor: Actor, proposal: Proposal, publis
     payload = canonical(proposal.payload)
     if len(payload) > MAX_PAYLOAD_BYTES:
         raise Refusal("too_large", f"payload is {len(payload)} bytes, and the limit is {MAX_PAYLOAD_BYTES}")
+    if action.fingerprint and not access.may_handle(step.authority, actor, action):
+        raise Refusal("key_in_use", f"another proposer has used this key for {principal}")
     must_be_the_same(action, proposal)
     forestalled = action.phase is Phase.FORESTALLED
     if not forestalled and not may_start(step, action, proposal):
@@ -48,7 +50,9 @@ def propose(step: Step, action: Action, actor: Actor, proposal: Proposal, publis
         step.emit(action, ev.ActionExpired, code="proposal_expired", detail="it waited in the topic for over an hour")
     elif superseded:
         try:
-            permits.permit(step, action)
+            tool = permits.permit(step, action).tool
+            routing.rehearse(step, action, tool)
+            permits.twin(step, action, tool, but=superseded)
         except Refusal:
             return  # it is about to be refused, and a correction that cannot stand withdraws nothing
         detail = f"{action.id} corrects it"

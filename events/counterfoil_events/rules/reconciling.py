@@ -71,17 +71,19 @@ def until_next_query(step: Step, action: Action) -> timedelta | None:
     return min(waits, default=None)
 
 
+def _is_final(action: Action, question: Question) -> bool:
+    """It was final when it began, and nothing that has come since says otherwise."""
+    unknown = [claim for claim in action.claims if claim.outcome is Outcome.UNKNOWN]
+    lagged = all(claim.ended_at and claim.ended_at + claim.settle_lag <= question.began for claim in unknown)
+    return question.final and lagged and question.claims == len(action.claims) and not action.calling
+
+
 def query_ended(step: Step, action: Action, report: ReportQuery) -> None:
     question, verdict = report.question, report.verdict
     if not action.claims:
         return
     said_no = verdict.outcome is Outcome.NOT_EXECUTED
-    final = question.final and question.claims == len(action.claims) and not action.calling
-    final &= all(
-        claim.ended_at + claim.settle_lag <= question.began
-        for claim in action.claims
-        if claim.ended_at and claim.outcome is Outcome.UNKNOWN
-    )
+    final = _is_final(action, question)
     heard = {"attempt": action.claims[-1].attempt, "reason": verdict.reason, "code": verdict.code}
     step.emit(
         action, ev.ActionReconciled, question=question, answer=verdict.outcome, early=said_no and not final, **heard

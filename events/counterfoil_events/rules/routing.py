@@ -10,10 +10,12 @@ from counterfoil_events.rules import access, claiming, permits, reconciling
 from counterfoil_events.rules.permits import Permit
 from counterfoil_events.rules.step import Step
 from counterfoil_events.templates import LATER
+from counterfoil_events.tool import Tool
 from counterfoil_events.transitions import Phase
 from counterfoil_events.values import ActionClass, ActorKind
 
 Hold = tuple[str, str]  # a code, and the reason in words
+RUN_UNKNOWN = "run_unknown", "an earlier step of its run was closed as unknown"
 
 
 def route(step: Step, action: Action, reading: ReportPreconditions | None = None) -> None:
@@ -35,16 +37,19 @@ def route(step: Step, action: Action, reading: ReportPreconditions | None = None
             reconciling.prompt(step, step.facts.action(action.twin), action.proposer)
 
 
+def rehearse(step: Step, action: Action, tool: Tool) -> None:
+    reader = claiming.reader(step, action, tool)
+    outbound.rehearse(tool, ({"prior": LATER, "version": LATER} if reader else {}) | action.names())
+    if reader:
+        claiming.locks(action, reader)
+
+
 def _seek_approval(step: Step, action: Action, permit: Permit) -> None:
     fresh = action.phase is Phase.PROPOSED or action.policy_revision != step.authority.policy_revision
     if action.phase is Phase.PENDING and not fresh:
         return None
     if fresh:
-        reader = claiming.reader(step, action, permit.tool)
-        unread = {"prior": LATER, "version": LATER} if reader else {}
-        outbound.rehearse(permit.tool, unread | action.names())
-        if reader:
-            claiming.locks(action, reader)
+        rehearse(step, action, permit.tool)
     shown = action.approver and action.twin and not fresh
     twin = None if shown else permits.twin(step, action, permit.tool)
 
@@ -53,6 +58,8 @@ def _seek_approval(step: Step, action: Action, permit: Permit) -> None:
         hold = "policy_changed", "the policy changed while it waited"
     elif twin:
         hold = "twin", f'{twin.id} (key "{twin.proposal.key}") is the same operation'
+    elif action.approver and action.proposal.run and _closed_since_approval(step, action):
+        hold = RUN_UNKNOWN
     elif action.approver:
         hold = None if _approver_stands(step, action) else ("approver_revoked", f"{action.approver} may not approve it")
     elif fresh and _is_a_persons_undo(step, action):
@@ -68,6 +75,8 @@ def _seek_approval(step: Step, action: Action, permit: Permit) -> None:
 
 
 def approve(step: Step, action: Action, permit: Permit, approver: str | None, role: str | None) -> None:
+    """A compensation that a caller runs may wait as long for its worker as an action does for a person."""
+    tool = permit.tool
     step.emit(
         action,
         ev.ActionApproved,
@@ -76,7 +85,7 @@ def approve(step: Step, action: Action, permit: Permit, approver: str | None, ro
         digest=action.digest,
         action_class=permit.action_class,
         policy_revision=step.authority.policy_revision,
-        expires_at=step.now + permit.tool.approval_expiry,
+        expires_at=step.now + (tool.pending_expiry if action.original and not tool.call else tool.approval_expiry),
     )
 
 
@@ -106,6 +115,12 @@ def _hold(step: Step, action: Action, permit: Permit, hold: Hold, twin: Action |
     )
 
 
+def _closed_since_approval(step: Step, action: Action) -> bool:
+    return (
+        action.held_for != RUN_UNKNOWN[0] and not action.twin and bool(claiming.run_blocker(step, action, closed=True))
+    )
+
+
 def _approver_stands(step: Step, action: Action) -> bool:
     approver = step.authority.actors.get(action.approver or "")
     return bool(approver and approver.token_serial and access.approving_role(step.authority, approver, action))
@@ -116,11 +131,16 @@ def _is_a_persons_undo(step: Step, action: Action) -> bool:
 
 
 def _reason_to_wait(step: Step, action: Action, permit: Permit) -> Hold | None:
+    """What an approver would not expect comes before the class."""
     tool, kind, stated = permit.tool, permit.action_class, action.proposal.preconditions
-    if kind is ActionClass.IRREVERSIBLE:
-        return "irreversible", "it cannot be undone"
     if action.claims and action.claims[-1].cancel:
         return "cancelled_before", "an earlier attempt was cancelled"
+    if any(each.version is not None for each in stated) and not claiming.reader(step, action, tool):
+        return "precondition_unchecked", "the tool has no precondition query with which to check the version"
+    if action.proposal.run and claiming.run_blocker(step, action, closed=True):
+        return RUN_UNKNOWN
+    if kind is ActionClass.IRREVERSIBLE:
+        return "irreversible", "it cannot be undone"
     if kind is ActionClass.COMPENSABLE and not (tool.auto_approve and holds(tool.auto_approve, action.names())):
         return "compensable", "it can be corrected but not erased, and no auto_approve rule holds"
     if kind is ActionClass.REVERSIBLE:
@@ -128,8 +148,4 @@ def _reason_to_wait(step: Step, action: Action, permit: Permit) -> Hold | None:
             return "reversible", "the proposal states no version"
         if not tool.compensation_tested:
             return "reversible", "the tool has no tested compensation"
-    if any(each.version is not None for each in stated) and not claiming.reader(step, action, tool):
-        return "precondition_unchecked", "the tool has no precondition query with which to check the version"
-    if action.proposal.run and claiming.run_blocker(step, action, closed=True):
-        return "run_unknown", "an earlier step of its run was closed as unknown"
     return None

@@ -17,7 +17,6 @@ from counterfoil_events.expressions import FAILED, evaluate
 from counterfoil_events.replies import Reply
 from counterfoil_events.values import Json, Outcome
 
-MAX_KEPT_BYTES = 256 * 1024
 EXCERPT_LENGTH = 200
 
 
@@ -121,9 +120,11 @@ class Errand:
         receipt = None if receipt is FAILED else self._strike(receipt)
         if verdict.outcome is not Outcome.EXECUTED:
             return verdict.model_copy(update={"receipt": None, "reason": verdict.reason + self._excerpt(receipt)})
-        version = verdict.version if self._strike(verdict.version) == verdict.version else None
-        kept = {"receipt": receipt, "reference": self._strike(verdict.reference), "version": version}
-        return verdict.model_copy(update=kept)
+        # Half of a reference or a version would send an undo to the wrong place.
+        spoilt = {
+            name: None for name in ("reference", "version") if self._strike(value := vars(verdict)[name]) != value
+        }
+        return verdict.model_copy(update={"receipt": receipt} | spoilt)
 
     def _excerpt(self, value: Any) -> str:
         return "" if value is None else f": {to_json(self._strike(value)).decode()[:EXCERPT_LENGTH]}"
@@ -136,6 +137,6 @@ def _storable(value: Any) -> Any:
     """As it will read back from the log. CEL can give values that JSON lacks."""
     try:
         encoded = to_json(value, inf_nan_mode="null")
-        return from_json(encoded) if len(encoded) <= MAX_KEPT_BYTES else FAILED
+        return from_json(encoded) if len(encoded) <= replies.MAX_KEPT_BYTES else FAILED
     except ValueError:
         return FAILED

@@ -11,6 +11,7 @@ from urllib.parse import quote, quote_plus, unquote
 STRUCK = "[struck]"
 MIN_SECRET = 4  # anything shorter would be found in every reply, and guards nothing
 MIN_SECRET_PATH = 12  # longer than /api/v1, shorter than a webhook's key
+MIN_SECRET_PIECE = 10  # of a path, a query or a login, which a target may echo alone
 URL = re.compile(r"https?://(?:(?P<login>[^/]*)@)?[^/?]*(?P<path>.*)", re.IGNORECASE)
 
 
@@ -18,10 +19,14 @@ def _secrets(value: str) -> Iterable[str]:
     """A variable that holds a URL keeps its host in the open."""
     url = URL.fullmatch(value)
     if url is None:
-        return (value, value.rpartition(" ")[2])
+        return (value, value.rpartition(" ")[2], *_long([value.rpartition(":")[2]], MIN_SECRET_PIECE))
     path = url["path"].lstrip("/") if len(url["path"]) > MIN_SECRET_PATH else ""
     login = unquote(url["login"] or "")
-    return (path, login, login.rpartition(":")[2])
+    return (path, login, login.rpartition(":")[2], *_long(re.split(r"[/?&=]", unquote(url["path"])), MIN_SECRET_PIECE))
+
+
+def _long(pieces: list[str], length: int) -> list[str]:
+    return [piece for piece in pieces if len(piece) >= length]
 
 
 @lru_cache(maxsize=1024)

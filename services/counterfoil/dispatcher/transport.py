@@ -5,7 +5,9 @@ never follows a redirect, and it awaits the `trace` extension just before it wri
 """
 
 import asyncio
+import socket
 import ssl
+import struct
 from collections import defaultdict
 from functools import cached_property
 from typing import cast
@@ -36,6 +38,8 @@ class _Connection(asyncio.Protocol):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
+        # After a plain close the kernel would go on delivering the request, for minutes. This resets instead.
+        transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
 
     def data_received(self, data: bytes) -> None:
         if self._reply is None or self._reply.done():
@@ -144,7 +148,7 @@ class SendOnceTransport(httpx.AsyncBaseTransport):
                     ssl=self._tls if secure else None,
                 )
         except (OSError, OverflowError) as error:
-            raise httpx.ConnectError(f"no connection to {url.netloc.decode()}: {error or 'timed out'}") from error
+            raise httpx.ConnectError(f"no connection to {url.netloc.decode()}: {str(error) or 'timed out'}") from error
         if connection.transport.is_closing():
             raise httpx.ConnectError(f"{url.netloc.decode()} closed the connection at once")
         return connection

@@ -1,5 +1,7 @@
 """Operations on a run. A run has no record of its own: it is its steps' actions."""
 
+from datetime import UTC, datetime
+
 from counterfoil.gateway import actions, queries
 from counterfoil.gateway.gateway import Call, Gateway
 from counterfoil_events.commands import UndoAction
@@ -22,7 +24,7 @@ async def undo(gateway: Gateway, call: Call[queries.Nothing, queries.UndoingRun]
     ends = clock.monotonic() + call.query.wait
     viewer = await actions.viewer(gateway, call.caller)
     viewer = viewer and viewer._replace(approves=viewer.approves + viewer.undoes)
-    for step in reversed(await _steps(gateway, call.query, viewer)):
+    for step in sorted(await _steps(gateway, call.query, viewer), key=_when_it_ran)[::-1]:
         reason = None
         if step.action_class is ActionClass.READ or not (step.outcome is Outcome.EXECUTED or _is_open(step)):
             continue
@@ -47,6 +49,11 @@ async def undo(gateway: Gateway, call: Call[queries.Nothing, queries.UndoingRun]
     return RunUndone(
         run=call.query.name, status=run_status(steps), steps=steps, compensations=compensations, not_undone=left
     )
+
+
+def _when_it_ran(step: ActionView) -> datetime:
+    """A step that was approved or retried late ran after steps that were proposed after it."""
+    return step.claimed_at or step.proposed_at or datetime.max.replace(tzinfo=UTC)
 
 
 def _is_open(step: ActionView) -> bool:

@@ -44,6 +44,8 @@ class Keeper:
         self._reader = seals.Reader(ledger, AUTHORITY, 0)
         self._turn = asyncio.Lock()
         self._readings = 0
+        self.heard_at = clock.monotonic()
+        """When the log last answered."""
 
     async def catch_up(self) -> None:
         """Callers who wait together share one reading, as long as it began after they asked."""
@@ -51,7 +53,7 @@ class Keeper:
         async with self._turn:
             if self._readings < asked + 2:
                 await self._read()
-                self._readings += 1
+                self._readings, self.heard_at = self._readings + 1, self.clock.monotonic()
 
     async def _read(self) -> None:
         async for batch in self._reader.catch_up(self.log):

@@ -9,6 +9,7 @@ from aiokafka.errors import KafkaError
 from faststream import FastStream
 
 from counterfoil.clock import within
+from counterfoil.errors import SetupError
 from counterfoil.ledger.intake import Intake
 from counterfoil.ledger.service import Ledger
 from counterfoil.log.kafka import Cluster
@@ -22,6 +23,7 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
     def __init__(self, cluster: Cluster, ledger: Ledger, intake: Intake, member: str) -> None:
         self._ledger, self._intake = ledger, intake
         self._read: dict[TopicPartition, int] = {}
+        self._failure: Exception | None = None
         self.joined = False
         broker = broker_for(cluster)
         self._subscriber = subscribe(
@@ -52,11 +54,22 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
             try:
                 while True:
                     await asyncio.sleep(1)
+                    self._must_be_well()
                     await self._keep_position()
             finally:
                 await self._keep_position()
                 # aiokafka tells the group that it leaves only if it has no such name.
                 self._subscriber.consumer._coordinator._group_instance_id = None
+
+    def _must_be_well(self) -> None:
+        """FastStream and aiokafka would go on in silence, having lost commands or their place in the group."""
+        if self._failure:
+            raise self._failure
+        group = self._subscriber.consumer._coordinator
+        beat = group._heartbeat_task
+        fenced = beat and beat.done() and not beat.cancelled() and beat.exception()
+        if fenced or group._coordination_task.done():
+            raise SetupError("Kafka has shut this ledger out of its group. Does another have its hostname and --data?")
 
     async def _keep_position(self) -> None:
         read, self._read, consumer = self._read, {}, self._subscriber.consumer
@@ -65,7 +78,13 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
                 await within(consumer.commit(ours), 1)
 
     async def _take(self, records: tuple[ConsumerRecord, ...]) -> None:
-        await self._intake.take(records)
+        try:
+            if not self._failure:
+                await self._intake.take(records)
+        except Exception as error:
+            self._failure = error
+        if self._failure:
+            return
         self._read |= {TopicPartition(record.topic, record.partition): record.offset + 1 for record in records}
         for _ in range(50 if len(records) == FULL_BATCH else 0):  # a backlog waits in the topic, not against a limit
             if self._ledger.dispatcher.calls_in_flight < FULL_BATCH:

@@ -65,8 +65,9 @@ _closing: set[asyncio.Task[None]] = set()
 
 
 async def stop(client: Any) -> None:
-    with suppress(Exception):
-        await within(client.stop(), 2)
+    """In a task of its own, because aiokafka's `stop` can raise a CancelledError that is not ours."""
+    with suppress(TimeoutError):
+        await within(asyncio.gather(client.stop(), return_exceptions=True), 2)
 
 
 def discard(client: Any) -> None:

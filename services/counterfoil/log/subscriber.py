@@ -59,7 +59,7 @@ async def _decode(message: StreamMessage[Any]) -> Any:
 
 
 def subscribe(broker: KafkaBroker, handler: Handler, *topics: str, **options: Any) -> Any:
-    """The handler must not raise: FastStream would log that, and go on to the next batch.
+    """The handler must not raise: FastStream would swallow that, and go on to the next batch.
 
     Keep `batch_timeout_ms` short, because FastStream sleeps that long after an empty poll.
     """

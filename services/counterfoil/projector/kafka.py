@@ -76,6 +76,7 @@ class ProjectorApp:
             self._projector.waits(error)
             return
         self._projector.waits(None)
+        self._subscriber.consumer.resume(*self._subscriber.consumer.assignment())
         for number, reader in self._projector.readers.items():
             self._subscriber.consumer.seek(TopicPartition(self._topic, number), reader.seen)
         self.placed, self._seeks = True, self._seeks + 1

@@ -36,6 +36,7 @@ from counterfoil_events.values import ActorKind
 from counterfoil_projections.folding import PROJECTORS
 
 logger = logging.getLogger("counterfoil")
+SILENCE_SECONDS = 10
 
 
 class Node:
@@ -57,7 +58,8 @@ class Node:
                 self._ledger.assign(self._router.numbers)
 
     def is_ready(self) -> bool:
-        joined = self._member is None or self._member.joined
+        in_touch = self._keeper.clock.monotonic() - self._keeper.heard_at < SILENCE_SECONDS
+        joined = in_touch and (self._member is None or self._member.joined)
         return joined and (self._ledger is None or self._ledger.ready) and not self._process.stopping.is_set()
 
     async def run(self, listener: socket.socket | None, *jobs: Coroutine[Any, Any, None]) -> None:

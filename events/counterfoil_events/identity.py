@@ -40,8 +40,13 @@ def partition_of(action: str, partitions: int) -> int:
 
 def fingerprint(tool: str, target: str | None, payload: bytes, preconditions: list[Any]) -> str:
     """SHA-256 over RFC 8785 JSON of the four. The payload comes in canonical form, as twin marks need it too."""
-    rest = canonical({"preconditions": preconditions, "target": target, "tool": tool})
-    return sha256(b'{"payload":%b,%b' % (payload, rest[1:])).hexdigest()
+    rest = _rest(tool, target, canonical(preconditions) if preconditions else b"[]")
+    return sha256(b'{"payload":%b,%b' % (payload, rest)).hexdigest()
+
+
+@lru_cache(maxsize=256)
+def _rest(tool: str, target: str | None, preconditions: bytes) -> bytes:
+    return b'"preconditions":%b,%b' % (preconditions, canonical({"target": target, "tool": tool})[1:])
 
 
 def twin_mark(content: bytes, *names: str) -> str:

@@ -45,8 +45,9 @@ def call(tool: Tool, names: Json, variables: Variables) -> Outbound:
 
 def rehearse(tool: Tool, names: Json) -> None:
     """Refuses now if the call, or a later query or cancel, could not be made from these names."""
-    if tool.call:
+    plain = not (tool.headers or tool.json_body is not None or tool.form is not None or "version" in names)
+    if tool.call and not plain:
         call(tool, names, None)
-    for endpoint in (tool.status, tool.cancel):
+    for endpoint in (plain and tool.call, tool.status, tool.cancel):
         if endpoint:
             fill_url(endpoint, names, None)

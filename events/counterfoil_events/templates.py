@@ -12,6 +12,7 @@ from counterfoil_events.values import Json
 
 NAMES = ("id", "key", "target", "payload", "record", "version", "prior", "original")
 HOLE = re.compile(r"\$\{(?P<variable>\w+)\}|\{(?P<literal>\{[\w.-]+\})\}|\{(?P<path>[^\W\d][\w.-]*)\}")
+_PLAIN = re.compile(r"[A-Za-z0-9_-]+")
 LATER: Any = object()  # a value that is not read yet, and counts as present
 Variables = Mapping[str, str] | None  # None tries a template without its credentials
 
@@ -73,6 +74,8 @@ def _fill(template: str, names: Json, variables: Variables, escape: Callable[[st
 def _in_url(path: str, value: Any, before: str) -> str:
     """Some servers decode a path before they resolve it, so escaping `..` would not be enough."""
     text = as_text(value)
+    if value is not None and _PLAIN.fullmatch(text):
+        return text
     if "?" not in before and (value is None or not text or {".", ".."} & set(text.replace("\\", "/").split("/"))):
         raise Refusal("template_unfilled", f"{path} is {text[:80]!r}, which cannot stand in a URL's path")
     return quote(text, safe="")

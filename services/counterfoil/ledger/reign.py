@@ -139,9 +139,8 @@ class Reign:
     async def _tick(self) -> None:
         while True:
             await asyncio.sleep(CHECKPOINT_SECONDS)
-            with suppress(
-                PersistenceError, sqlite3.Error
-            ):  # it is tried again, and `commit` raises if it goes on failing
+            # It is tried again, and `commit` raises if it goes on failing.
+            with suppress(PersistenceError, sqlite3.Error):
                 self._book.checkpoint()
             if not self.over and self._book.standing.revision != self.desk.authority.revision:
                 handling.follow_authority(self.desk)

@@ -53,7 +53,12 @@ class ProjectorApp:
         broker = broker_for(cluster)
         partitions = [Declared(self._topic, number) for number in projector.partitions]
         self._subscriber = subscribe(
-            broker, self._take, partitions=partitions, batch_timeout_ms=25, max_partition_fetch_bytes=FETCH_BYTES
+            broker,
+            self._take,
+            partitions=partitions,
+            batch_timeout_ms=25,
+            check_crcs=False,
+            max_partition_fetch_bytes=FETCH_BYTES,
         )
         self.app = FastStream(broker, logger=None)
 

@@ -1,6 +1,6 @@
 """python -m tests.benchmarks.published [SECONDS]: proposals published to Kafka and read back as outcomes.
 
-A thousand are outstanding at all times. At the end it times how long the three layers take to catch up.
+Five thousand are outstanding at all times. At the end it times how long the three layers take to catch up.
 """
 
 import hmac
@@ -15,7 +15,7 @@ from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
 from counterfoil.demo.process import until
 from tests.benchmarks.rig import payload, rig
 
-OUTSTANDING = 1000
+OUTSTANDING = 5000
 
 
 async def run(ledger, agent, seconds):

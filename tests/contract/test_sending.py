@@ -1,6 +1,8 @@
 """One claim is one request, whatever the target does with the connection. The target does the counting."""
 
+import asyncio
 import socket
+import ssl
 import struct
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
@@ -12,9 +14,12 @@ import uvloop
 from counterfoil.clock import within
 from counterfoil.demo.actor import Actor
 from counterfoil.demo.process import LedgerProcess
+from counterfoil.dispatcher.exchange import Exchange, NoReply
 from counterfoil.dispatcher.striking import strike
 from counterfoil.dispatcher.transport import SendOnceTransport
 from counterfoil_events.identity import action_id
+from counterfoil_events.outbound import Outbound
+from tests.security.stack import certify
 from tests.support.programs import free_port
 
 OK = b'HTTP/1.1 200 OK\r\ncontent-length: 22\r\n\r\n{"status": "executed"}'
@@ -123,3 +128,23 @@ def test_a_call_that_is_closed_is_not_delivered_afterwards():
 )
 def test_a_piece_of_a_credential_is_struck_when_it_is_echoed_alone(variable):
     assert strike({"key": "SECRETSECRET"}, frozenset([variable])) == {"key": "[struck]"}
+
+
+def test_https_needs_a_certificate_that_is_trusted(tmp_path, monkeypatch):
+    async def serve(reader, writer):
+        received.append(await reader.readuntil(b"\r\n\r\n"))
+        writer.write(b"HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\n{}")
+        await reader.read()
+
+    async def call():
+        async with await asyncio.start_server(serve, "127.0.0.1", ssl=tls) as server, SendOnceTransport() as transport:
+            url = f"https://127.0.0.1:{server.sockets[0].getsockname()[1]}/a?b"
+            return await Exchange(transport).run(lambda: Outbound("POST", url, {}), 30, 30)
+
+    received, trusted, tls = [], certify(tmp_path), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(tmp_path / "broker.pem")
+    with pytest.raises(NoReply, match="CERTIFICATE_VERIFY_FAILED") as refused:
+        uvloop.run(call())
+    assert (refused.value.sent, received) == (False, [])
+    monkeypatch.setenv("SSL_CERT_FILE", str(trusted))
+    assert (uvloop.run(call()).code, received[0][:10]) == (200, b"POST /a?b ")

@@ -14,6 +14,9 @@ from counterfoil_events.action_events import ActionUnknown
 from tests.faults.deployments import OnKafka
 from tests.faults.faults import ON_KAFKA
 from tests.faults.run import Run
+from tests.support.invariants import require
+
+TAKEOVER_SECONDS = 10
 
 CALLERS = 200
 
@@ -35,6 +38,7 @@ async def main(options, folder):
             await run.judge()
         finally:
             report(run)
+    require(max(run.takeovers, default=0) < TAKEOVER_SECONDS, "work resumed too long after a ledger's death")
     print(f"No invariant was broken, in {time.monotonic() - began:.0f} s.")
 
 

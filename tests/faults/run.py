@@ -15,7 +15,6 @@ from tests.faults.deployments import eventually
 from tests.faults.target import LAG, TIMEOUT, Target
 from tests.support.invariants import History, judge, require
 
-TAKEOVER_SECONDS = 10
 MOST_ACTIONS = 2_000_000
 
 
@@ -100,5 +99,3 @@ class Run:
                 tables.close()
         for service in self.deployment.services:
             require("Traceback" not in service.output.read_text(), f"{service.output} has a traceback")
-        slowest = max(self.takeovers, default=0)
-        require(slowest < TAKEOVER_SECONDS, f"work resumed {slowest:.1f} s after a ledger's death")

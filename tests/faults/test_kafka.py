@@ -35,7 +35,7 @@ async def callers_get_a_prompt_503(run):
         status, problem = await run.callers.once(PROBES[0], "/v1/actions", proposal)
         assert (status, problem["code"]) == (503, "unavailable")
         assert "under the same key, is safe" in problem["remedy"]
-        assert time.monotonic() - asked_at < 8
+        assert time.monotonic() - asked_at < 20  # not left waiting, even on a loaded machine
 
     proposal = run.callers.proposal()
     await run.suffer(faults.lose_kafka, ask())

@@ -150,3 +150,24 @@ def test_an_approved_step_is_shown_again_if_the_step_before_it_is_closed_unknown
     world.wait("1s")
     assert (second.phase, second.code) == ("pending", "run_unknown")
     assert world.approve(second).phase == "in_flight"
+
+
+def test_a_withdrawn_token_refuses_what_still_waits(world):
+    waiting = world.propose("mail")
+    world.administer(cmd.WithdrawToken(actor="agent"))
+    assert (waiting.phase, waiting.code) == ("refused", "token_withdrawn")
+
+
+def test_a_proposal_cannot_choose_another_compensation(world):
+    assert world.propose("pay", compensation="look").code == "compensation_mismatch"
+
+
+def test_a_query_uses_the_claims_policy_unless_an_admin_asks_for_todays(world):
+    action = world.reply(world.propose("pay"), "unknown")
+    world.administer(cmd.ApplyPolicy(toml=POLICY + "[roles.later]"))
+    world.order(cmd.ReconcileAction(), action.id, "agent")
+    with refused("forbidden"):
+        world.order(cmd.ReconcileAction(todays_policy=True), action.id, "agent")
+    world.order(cmd.ReconcileAction(todays_policy=True), action.id, "admin")
+    revisions = [ask.question.policy_revision for ask in world.asked(action)[-2:]]
+    assert revisions == [action.claims[0].policy_revision, world.authority.revision]

@@ -2,6 +2,7 @@
 
 import shutil
 import socket
+import stat
 
 from tests.support.ledgers import MORE_POLICY, counterfoil, ledger_for
 from tests.support.programs import free_port
@@ -67,3 +68,8 @@ def test_c20_a_start_with_the_wrong_log_secret_folder_or_policy_is_refused(own_s
     ledger.start()
     assert own_scene.agent.propose(credit).replayed
     assert str(own_scene.operation("credit")) == "1 call, 1 effect"
+
+
+def test_the_data_folder_is_private(embedded_ledger):
+    modes = [stat.S_IMODE((embedded_ledger.data / name).stat().st_mode) for name in (".", "secret", "admin.token")]
+    assert modes == [0o700, 0o600, 0o600]

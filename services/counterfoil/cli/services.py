@@ -46,7 +46,9 @@ def up(
     prefix: Prefix = PREFIX,
     database: Database = None,
     partitions: Partitions = PARTITIONS,
-    keep_policy: Annotated[bool, typer.Option("--keep-policy", help="Do not apply the file.")] = False,
+    keep_policy: Annotated[
+        bool, typer.Option("--keep-policy", envvar="COUNTERFOIL_KEEP_POLICY", help="Do not apply the file.")
+    ] = False,
 ) -> None:
     """Run every service."""
     from counterfoil.running import children, everything

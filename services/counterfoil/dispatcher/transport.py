@@ -39,7 +39,16 @@ class _Connection(asyncio.Protocol):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
         # After a plain close the kernel would go on delivering the request, for minutes. This resets instead.
-        transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        self._reset_on_close(True)
+
+    def close_in_good_order(self) -> None:
+        if not self.transport.is_closing():
+            self._reset_on_close(False)
+            self.transport.close()
+
+    def _reset_on_close(self, on: bool) -> None:
+        if connected := self.transport.get_extra_info("socket"):
+            connected.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", on, 0))
 
     def data_received(self, data: bytes) -> None:
         if self._reply is None or self._reply.done():
@@ -134,7 +143,7 @@ class SendOnceTransport(httpx.AsyncBaseTransport):
             connection = idle.pop()
             if not connection.transport.is_closing() and now - connection.idle_since < IDLE_SECONDS:
                 return connection
-            connection.transport.abort()
+            connection.close_in_good_order()
         return None
 
     async def _connect(self, request: httpx.Request) -> _Connection:
@@ -159,7 +168,7 @@ class SendOnceTransport(httpx.AsyncBaseTransport):
             stale = [connection for connection in idle if loop.time() - connection.idle_since >= older_than]
             del idle[: len(stale)]
             for connection in stale:
-                connection.transport.close()
+                connection.close_in_good_order()
         self._sweep = loop.call_later(IDLE_SECONDS, self._close_idle) if any(self._idle.values()) else None
 
     async def aclose(self) -> None:

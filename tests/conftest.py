@@ -4,7 +4,6 @@ import os
 
 import pytest
 
-from counterfoil.demo.process import until
 from counterfoil.demo.scene import Scene
 from counterfoil.demo.shop import Shop
 from tests.support.broker import shared_broker
@@ -37,7 +36,6 @@ def kafka_ledger(shop, tmp_path_factory, kafka):
     with ledger_for(shop, tmp_path_factory.mktemp("kafka"), kafka) as ledger:
         scene = Scene(ledger, shop)
         scene.admin.evidence(scene.agent.propose(scene.read("the projectors have started")).id)
-        until(lambda: not scene.admin.get("/v1/actions")["behind"])
         yield ledger
 
 

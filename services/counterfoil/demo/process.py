@@ -67,6 +67,8 @@ class LedgerProcess:
             )
         try:
             until(self._is_ready, "the ledger to be ready")
+            if self.kafka:
+                self._wait_for_the_projectors()
         except BaseException:
             self.kill()
             raise
@@ -80,6 +82,13 @@ class LedgerProcess:
         with suppress(subprocess.TimeoutExpired):
             self.child.wait(STOP_SECONDS)
         self.kill()
+
+    def _wait_for_the_projectors(self) -> None:
+        """The ledger takes work without them, and on a busy machine they start well after it. Each look waits 2 s."""
+        headers = {"authorization": f"Bearer {self.admin_token}"}
+        for _ in range(10):
+            if not self.http.get("/v1/actions?limit=1", headers=headers).json().get("behind"):
+                return
 
     def _is_ready(self) -> bool:
         if self.child.poll() is not None:

@@ -4,12 +4,12 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Any, Generic, Self, TypeVar
 
-from eventsourcing.domain import BaseAggregate, DomainEventProtocol
+from eventsourcing.domain import BaseAggregate
 from eventsourcing.persistence import Mapper, StoredEvent
 
 from counterfoil_events.action import Action
 from counterfoil_events.authority import Authority
-from counterfoil_events.event import Event, decode, encode
+from counterfoil_events.event import Event, decode
 
 S = TypeVar("S", Action, Authority)
 NEVER = datetime.min.replace(tzinfo=UTC)
@@ -34,12 +34,8 @@ class Aggregate(BaseAggregate[str], Generic[S]):
 class CloudEventMapper(Mapper[str]):
     """The stored state is the log's own record, so no import path reaches the wire."""
 
-    def __init__(self, ledger: str) -> None:
-        self.ledger = ledger
-
-    def to_stored_event(self, domain_event: DomainEventProtocol[str]) -> StoredEvent:
-        event: Any = domain_event
-        return StoredEvent(event.originator_id, event.originator_version, event.type, encode(event, self.ledger))
+    def __init__(self) -> None:
+        """It needs no transcoder."""
 
     def to_domain_event(self, stored_event: StoredEvent) -> Event:
         return decode(stored_event.state)

@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 from eventsourcing.domain import CanMutateAggregate
 from pydantic import Field
+from pydantic_core import to_json
 
 from counterfoil_events.values import Model
 
@@ -39,12 +40,12 @@ class UnknownEvent(Exception):
 
 
 def encode(event: Event, ledger: str) -> bytes:
-    subject, time = event.originator_id, event.timestamp.isoformat()
+    subject, time = event.originator_id, to_json(event.timestamp).decode()
     envelope = (
         f'{event.type}","source":"urn:counterfoil:{ledger}","id":"{subject}:{event.originator_version}",'
-        f'"subject":"{subject}","time":"{time}"'
+        f'"subject":"{subject}","time":{time}'
     )
-    data = event.__pydantic_serializer__.to_json(event, exclude_none=True)
+    data = type(event).__pydantic_serializer__.to_json(event, exclude_none=True)
     return b"".join((HEAD, envelope.encode(), DATA, data, b"}"))
 
 
@@ -57,6 +58,7 @@ def class_of(value: bytes) -> type[Event]:
         raise UnknownEvent(f"the log holds {name.decode()}, which this version does not know; upgrade it") from None
 
 
-def decode(value: bytes) -> Event:
-    event: Event = class_of(value).__pydantic_validator__.validate_json(value[value.index(DATA) + len(DATA) : -1])
+def decode(value: bytes, kind: type[Event] | None = None) -> Event:
+    data = value[value.index(DATA) + len(DATA) : -1]
+    event: Event = (kind or class_of(value)).__pydantic_validator__.validate_json(data)
     return event

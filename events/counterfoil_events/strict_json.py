@@ -1,12 +1,12 @@
 """JSON that means one thing only: no duplicate key, no NaN, no number that would be rounded."""
 
 import json
-import re
+from codecs import BOM_UTF8
 from collections import Counter
 from dataclasses import dataclass
 from decimal import Decimal
 from math import isinf
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import rfc8785
 from pydantic import BaseModel, ValidationError
@@ -46,7 +46,7 @@ _DECODER = json.JSONDecoder(
 
 def loads(data: bytes, *, big_integers: bool = False) -> Any:
     try:
-        value = _DECODER.decode(data.decode("utf-8-sig"))
+        value = _DECODER.decode(data.removeprefix(BOM_UTF8).decode())
     except RecursionError:
         raise Refusal("too_large", f"the JSON is nested more than {MAX_DEPTH} deep") from None
     except ValueError as error:
@@ -70,7 +70,8 @@ def _check(value: Any, path: tuple[str | int, ...], big_integers: bool) -> None:
         for key, item in value.items() if kind is dict else enumerate(value):
             if type(key) is str and not key.isascii():
                 _check(key, path, big_integers)
-            _check(item, (*path, key), big_integers)
+            if not (type(item) is str and item.isascii()):
+                _check(item, (*path, key), big_integers)
     elif kind is int and abs(value) > MAX_INTEGER and not big_integers:
         raise Refusal("invalid", f"{_place(path)} is an integer beyond 2^53; send it as a string")
     elif kind is _Flaw:
@@ -85,7 +86,7 @@ def validate(model: type[M], value: Any) -> M:
     if not isinstance(value, dict):
         raise Refusal("malformed", "this is not a JSON object")
     try:
-        return model.model_validate(value)
+        return cast(M, model.__pydantic_validator__.validate_python(value))
     except ValidationError as error:
         raise Refusal("invalid", explain(error, model)) from None
 
@@ -93,13 +94,21 @@ def validate(model: type[M], value: Any) -> M:
 _SORTED = json.JSONEncoder(
     sort_keys=True, separators=(",", ":"), ensure_ascii=False, allow_nan=False, check_circular=False
 )
-_UNUSUAL_NUMBER = re.compile(r"[:,\[]-?(?:\d+[.e]|\d{16})")
 
 
 def canonical(value: Any) -> bytes:
-    """RFC 8785: one spelling for each value. For ASCII and small integers that is what `json` writes, and sooner."""
-    text = _SORTED.encode(value)
-    return text.encode() if text.isascii() and not _UNUSUAL_NUMBER.search(f",{text}") else rfc8785.dumps(value)
+    """RFC 8785: one spelling for each value. For most values that is what `json` writes, and sooner."""
+    return _SORTED.encode(value).encode() if _is_plain(value) else rfc8785.dumps(value)
+
+
+def _is_plain(value: Any) -> bool:
+    """The two differ in how they write fractions, and in how they sort keys beyond ASCII."""
+    kind = type(value)
+    if kind is dict:
+        return all(map(str.isascii, value)) and all(map(_is_plain, value.values()))
+    if kind is list:
+        return all(map(_is_plain, value))
+    return kind is str or kind is bool or value is None or (kind is int and abs(value) <= MAX_INTEGER)
 
 
 _ABSENT = object()

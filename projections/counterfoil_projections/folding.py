@@ -27,19 +27,23 @@ def open_tables(name: str, store: Store) -> Tables[Any]:
 
 def fold(
     tables: Tables[F], values: Iterable[bytes], changed: dict[str, F], was: dict[int, Position]
-) -> Iterator[tuple[Event, F | None]]:
-    """Yields each event that the projector reads, with its action's document just after it."""
-    reads = frozenset(tables.fold().reads)
-    events = [decode(value) for value in values if class_of(value) in reads]
-    subjects = [event.originator_id if isinstance(event, ActionEvent) else vars(event)["action"] for event in events]
-    new = {event.originator_id for event in events if event.originator_version == 1}
-    documents, positions = tables.load({subject for subject in subjects if subject} - new)
+) -> Iterator[tuple[int, Event, F | None]]:
+    """Yields each event that the projector reads, after its index, with its action's document just after it."""
+    reads, events, new = frozenset(tables.fold().reads), [], set()
+    for index, value in enumerate(values):
+        if (kind := class_of(value)) in reads:
+            event = decode(value, kind)
+            subject = event.originator_id if issubclass(kind, ActionEvent) else vars(event)["action"]
+            events.append((index, event, subject))
+            if event.originator_version == 1:
+                new.add(event.originator_id)
+    documents, positions = tables.load({subject for _, _, subject in events if subject} - new)
     if positions != was:
         raise Overtaken
     changed |= documents
-    for event, subject in zip(events, subjects, strict=True):
+    for index, event, subject in events:
         document = None
         if subject:
             document = changed.get(subject) or changed.setdefault(subject, tables.fold())
             document.evolve(event)
-        yield event, document
+        yield index, event, document

@@ -29,7 +29,7 @@ from counterfoil.running.projecting import follow_embedded
 from counterfoil_events.commands import AddActor, ApplyPolicy, Caller, Request
 from counterfoil_events.identity import action_id
 from counterfoil_events.proposal import Proposal
-from counterfoil_projections.folding import PROJECTORS
+from counterfoil_projections.folding import ALL_PROJECTORS
 
 POLICY = """
 [roles.worker]
@@ -67,7 +67,7 @@ async def grow(folder, sizes):
             site = Site(name, keeper, dispatcher, lambda n, at=place: Cache(at.folder.cache(n), at.ledger.ledger))
             ledger = Ledger(site, router)
             ledger.assign(router.numbers)
-            async with beside(ledger.run(), *(follow_embedded(name, place) for name in PROJECTORS)):
+            async with beside(ledger.run(), *(follow_embedded(name, place) for name in ALL_PROJECTORS)):
                 await asyncio.gather(*(settle(router, caller, numbers, size) for _ in range(256)))
                 await asyncio.sleep(3)
                 working[size], tokens[size] = psutil.Process().memory_info().rss, keeper.keys.token(*caller)

@@ -63,7 +63,7 @@ def watch(step: Step, action: Action) -> None:
     if action.phase is Phase.IN_FLIGHT and step.now >= action.claims[-1].deadline:
         lose(step, action, "no reply came before the deadline")
     for claim in action.claims:
-        if claim.ended_at is None and until_given_up(step, action, claim) <= timedelta(0):
+        if claim.ended_at is None and step.now > claim.deadline and until_given_up(step, action, claim) <= timedelta(0):
             step.emit(action, ev.CallEnded, attempt=claim.attempt, outcome=Outcome.UNKNOWN, reason=NEVER_REPORTED)
 
 

@@ -120,6 +120,8 @@ class Errand:
         receipt = None if receipt is FAILED else self._strike(receipt)
         if verdict.outcome is not Outcome.EXECUTED:
             return verdict.model_copy(update={"receipt": None, "reason": verdict.reason + self._excerpt(receipt)})
+        if not self._credentials and receipt == verdict.receipt:
+            return verdict
         # Half of a reference or a version would send an undo to the wrong place.
         spoilt = {
             name: None for name in ("reference", "version") if self._strike(value := vars(verdict)[name]) != value

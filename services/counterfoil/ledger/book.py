@@ -4,13 +4,15 @@ It runs ahead of the log, because a decision changes it before its append. Only 
 cache, so after a failed append the book is thrown away and a new one is read.
 """
 
+from collections import deque
 from collections.abc import Collection, Iterable
 from datetime import datetime
 from functools import partial
+from itertools import chain
 from typing import Any
 
 from eventsourcing.application import Repository
-from eventsourcing.persistence import EventStore, StoredEvent
+from eventsourcing.persistence import EventStore
 
 from counterfoil.ledger.cache import Cache, Draft
 from counterfoil.log.seals import Batch
@@ -18,17 +20,18 @@ from counterfoil_events import ledger_events as ev
 from counterfoil_events.action import Action
 from counterfoil_events.action_events import ActionEvent
 from counterfoil_events.aggregates import Aggregate, CloudEventMapper
-from counterfoil_events.event import Event, decode
+from counterfoil_events.event import Event, decode, encode
 from counterfoil_events.rules import reviewing
 from counterfoil_events.rules.marks import marks, tags
 
-EVENTS_PER_CHECKPOINT = 4000
+ACTIONS_PER_CHECKPOINT = 1000
+BYTES_PER_CHECKPOINT = 8 * 2**20
 
 
 class Book:
     def __init__(self, cache: Cache, ledger: str, partition: int) -> None:
-        self._cache, self._name, self._mapper = cache, f"partition-{partition}", CloudEventMapper(ledger)
-        self._repository = Repository(EventStore(self._mapper, cache))
+        self._cache, self._name, self._ledger = cache, f"partition-{partition}", ledger
+        self._repository = Repository(EventStore(CloudEventMapper(), cache))
         self.standing = cache.standing
         self.end: int = cache.end
         self.offset: int = cache.end
@@ -38,10 +41,10 @@ class Book:
         self.touched: dict[str, Action] = {}
         self.draft = Draft()
         self.open: dict[str, Action] = {}
-        self._seal = cache.seal
+        self._seal, self._latest = cache.seal, ""
+        self._uncommitted: deque[Draft] = deque()
         self._committed = Draft()
         self._loaded: dict[str, Aggregate[Action]] = {}
-        self._unsaved: dict[str, int] = {}
         self._marks: dict[str, str] = {}
         self._tagged: dict[str, dict[str, Action]] = {}
         self._tags: dict[str, tuple[str, ...]] = {}
@@ -76,11 +79,11 @@ class Book:
         aggregate.trigger_event(event, command=self.command, **fields)
         self.command = None
         recorded: Any = aggregate.collect_events()[0]
-        self._enter(recorded, self._mapper.to_stored_event(recorded), action)
+        self._enter(recorded, encode(recorded, self._ledger), action)
 
     def note(self, event: type[ev.PartitionEvent], now: datetime, **fields: Any) -> None:
         noted = event(originator_id=self._name, originator_version=self.offset, timestamp=now, **fields)
-        self._enter(noted, self._mapper.to_stored_event(noted), None)
+        self._enter(noted, encode(noted, self._ledger), None)
 
     def replay(self, batch: Batch) -> None:
         for value in batch.values:
@@ -94,23 +97,23 @@ class Book:
             aggregate = self._aggregate(event.originator_id)
             event.mutate(aggregate)
             action = aggregate.state
-        self._enter(event, StoredEvent(event.originator_id, event.originator_version, event.type, value), action)
+        self._enter(event, value, action)
 
     def close_batch(self, batch: Batch) -> None:
         self.reindex()
         self.offset = batch.end
-        self.commit(self.cut(), batch)
+        if self.cut().values:
+            self.commit(batch)
 
-    def _enter(self, event: Event, stored: StoredEvent, action: Action | None) -> None:
+    def _enter(self, event: Event, value: bytes, action: Action | None) -> None:
         draft = self.draft
-        draft.values.append(stored.state)
-        draft.size += len(stored.state)
+        draft.values.append(value)
+        draft.size += len(value)
         self.offset += 1
-        answer = event.originator_id
         if action is not None:
-            draft.events.append(stored)
+            answer = self._latest = action.id
+            draft.runs.setdefault(action.id, (action.sequence, []))[1].append(value)
             self.touched[action.id] = action
-            self._unsaved[action.id] = event.originator_version
             for mark in marks(event, action):
                 draft.marks[mark] = self._marks[mark] = action.id
             if type(event) in reviewing.LASTING_DOUBTS:
@@ -118,7 +121,7 @@ class Book:
         else:
             answer = self._follow(event)
             if place := reviewing.place_of(event):
-                draft.marks[place] = self._marks[place] = stored.state.decode()
+                draft.marks[place] = self._marks[place] = value.decode()
         if event.command:
             draft.marks[event.command] = self._marks[event.command] = answer
 
@@ -167,34 +170,34 @@ class Book:
     def cut(self) -> Draft:
         draft, self.draft = self.draft, Draft()
         draft.standing = self.standing
-        if draft.events:
-            draft.marks[reviewing.LATEST] = self._marks[reviewing.LATEST] = str(draft.events[-1].originator_id)
+        if draft.runs:
+            draft.marks[reviewing.LATEST] = self._marks[reviewing.LATEST] = self._latest
+        if draft.values:
+            self._uncommitted.append(draft)
         return draft
 
-    def commit(self, draft: Draft, batch: Batch) -> None:
-        committed = self._committed
-        committed.events += draft.events
+    def commit(self, batch: Batch) -> None:
+        """The oldest draft that was cut is now on the log."""
+        committed, draft = self._committed, self._uncommitted.popleft()
+        for action, (first, values) in draft.runs.items():
+            committed.runs.setdefault(action, (first, []))[1].extend(values)
         committed.size += draft.size
         committed.marks |= draft.marks
         committed.open |= draft.open
         committed.standing = draft.standing
         self.end, self._seal = batch.end, batch.seal.decode()
-        if len(committed.events) >= EVENTS_PER_CHECKPOINT or committed.size > 8 * 2**20:
+        if len(committed.runs) >= ACTIONS_PER_CHECKPOINT or committed.size > BYTES_PER_CHECKPOINT:
             self.checkpoint()
 
     def checkpoint(self) -> None:
         """Saves what has been committed, and forgets the closed actions."""
         if self.end != self._cache.end:
-            saved = self._committed
-            self._cache.store(saved, self.end, self._seal)
+            self._cache.store(self._committed, self.end, self._seal)
             self._committed = Draft()  # only now, or a store that failed would leave a hole under a later position
-            for event in saved.events:
-                if self._unsaved.get(action_id := str(event.originator_id)) == event.originator_version:
-                    del self._unsaved[action_id]
-            for mark, value in saved.marks.items():
-                if self._marks.get(mark) == value:
-                    del self._marks[mark]
-        self._loaded = {name: each for name, each in self._loaded.items() if name in self._unsaved or name in self.open}
+        unsaved = [*self._uncommitted, self.draft]
+        self._marks = {mark: value for draft in unsaved for mark, value in draft.marks.items()}
+        kept = chain(self.open, *(draft.runs for draft in unsaved))
+        self._loaded = {action: self._loaded[action] for action in kept}
 
 
 def _fold(action_id: str, _: object, events: Iterable[Any]) -> Aggregate[Action]:

@@ -33,7 +33,8 @@ class Draft:
 
     values: list[bytes] = field(default_factory=list)
     size: int = 0
-    events: list[StoredEvent] = field(default_factory=list)
+    runs: dict[str, tuple[int, list[bytes]]] = field(default_factory=dict)
+    """For each action, the version of its first event here, and its events."""
     marks: dict[str, str] = field(default_factory=dict)
     open: dict[str, bool] = field(default_factory=dict)
     standing: Standing = field(default_factory=Standing)
@@ -114,20 +115,14 @@ class Cache(SQLiteAggregateRecorder):
 
     def store(self, draft: Draft, end: int, seal: str) -> None:
         position = json.dumps([self._ledger, end, seal, *draft.standing])
-        runs: dict[UUID | str, list[StoredEvent]] = {}
-        for event in draft.events:
-            runs.setdefault(event.originator_id, []).append(event)
-        rows = [
-            StoredEvent(action, run[0].originator_version, "", b"\n".join([event.state for event in run]))
-            for action, run in runs.items()
-        ]
+        rows = [StoredEvent(action, first, "", b"\n".join(run)) for action, (first, run) in draft.runs.items()]
+        opened = [(action,) for action, still in draft.open.items() if still]
+        closed = [(action,) for action, still in draft.open.items() if not still and draft.runs[action][0] > 1]
         with self.datastore.transaction(commit=True) as cursor:
             self._insert_events(cursor, rows)
             cursor.executemany("REPLACE INTO marks VALUES (?, ?)", [*draft.marks.items(), ("position", position)])
-            cursor.executemany("REPLACE INTO open VALUES (?)", [(id,) for id, still in draft.open.items() if still])
-            cursor.executemany(
-                "DELETE FROM open WHERE id = ?", [(id,) for id, still in draft.open.items() if not still]
-            )
+            cursor.executemany("REPLACE INTO open VALUES (?)", opened)
+            cursor.executemany("DELETE FROM open WHERE id = ?", closed)
         self.end, self.seal, self.standing = end, seal, draft.standing
 
     def clear(self, *, lost: str) -> None:

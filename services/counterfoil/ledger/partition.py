@@ -130,10 +130,9 @@ class Partition:
             logger.error("partition %d came back shorter, and claims nothing until resumed: %s", self.number, lost)
             book.note(ev.LogShortened, site.clock.now(), detail=lost)
             book.draft.marks["lost"] = ""
-        draft = book.cut()
-        batch = seals.seal(site.keys.signing, site.ledger.ledger, self.number, offset, draft.values)
+        batch = seals.seal(site.keys.signing, site.ledger.ledger, self.number, offset, book.cut().values)
         await seals.append(site.log, self.number, batch)
-        book.commit(draft, batch)
+        book.commit(batch)
         book.checkpoint()
         self.failure = None
 

@@ -164,7 +164,7 @@ class Reign:
             if not job.answer.done():
                 job.answer.set_result(answer)
         if values:
-            self._book.commit(staged.draft, batch)
+            self._book.commit(batch)
 
     async def _report(self, effect: Effect, request: Request) -> None:
         """Evidence outlives the reign. A precondition's reading does not, because its lock went with it."""

@@ -18,6 +18,7 @@ GRACE_SECONDS = 5
 OPTIONS = [
     "-XX:+UseSerialGC",  # this and the next leave a small machine's cores to the work
     "-XX:TieredStopAtLevel=1",
+    "-XX:CompileThresholdScaling=0.1",  # or the first thousands of appends are interpreted
     "-Xms40m",
     "-Xmn16m",
     "-Xmx512m",  # a ceiling for bursts of large records: the heap grows only as far as it must

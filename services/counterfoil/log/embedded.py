@@ -3,6 +3,8 @@
 import asyncio
 import logging
 import sqlite3
+import threading
+import time
 from collections.abc import AsyncGenerator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -12,6 +14,7 @@ from counterfoil.log.port import LogUnavailable, Record
 
 VERSION = 1  # of the file's tables; the first record has the version of the events
 CHUNK_BYTES = 2**20
+SMALL_BYTES, QUICK_SECONDS = 8192, 0.001
 END = "SELECT coalesce((SELECT offset + count FROM batches WHERE partition = ?1 ORDER BY offset DESC LIMIT 1), 0)"
 CREATE = """
     PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA fullfsync=ON;
@@ -50,11 +53,15 @@ class EmbeddedLog:
                 "Run `counterfoil move` again if that did not finish, and start the ledger with --kafka."
             )
         self._thread = ThreadPoolExecutor(1, "log")  # so that the loop runs on while the disk syncs
+        self._writing, self._quick = threading.Lock(), False
         self.followers: list[asyncio.Event] = []
         """Each is set after every append."""
 
     async def append(self, partition: int, values: list[bytes], seal: bytes) -> int:
+        """A small batch for a quick disk is written in place, because waking the thread would take as long."""
         try:
+            if self._quick and not self._writing.locked() and sum(map(len, values)) < SMALL_BYTES:
+                return self._insert(partition, values, seal)
             return await asyncio.get_running_loop().run_in_executor(self._thread, self._insert, partition, values, seal)
         finally:
             for follower in self.followers:
@@ -62,10 +69,15 @@ class EmbeddedLog:
 
     def _insert(self, partition: int, values: list[bytes], seal: bytes) -> int:
         sql = f"INSERT INTO batches VALUES (?1, ({END}), ?2, ?3, ?4) RETURNING offset"
-        try:
-            return int(self._writer.execute(sql, (partition, len(values), seal, b"\n".join(values))).fetchall()[0][0])
-        except sqlite3.Error as error:
-            raise LogUnavailable(f"the log cannot be written: {error}") from error
+        row = (partition, len(values), seal, b"\n".join(values))
+        with self._writing:
+            began = time.monotonic()
+            try:
+                return int(self._writer.execute(sql, row).fetchall()[0][0])
+            except sqlite3.Error as error:
+                raise LogUnavailable(f"the log cannot be written: {error}") from error
+            finally:
+                self._quick = time.monotonic() - began < QUICK_SECONDS
 
     def seal(self, destination: str, *, bound: bool) -> None:
         """For good, and in the file itself, so that a copy is sealed too. Until it is bound, it may go elsewhere."""

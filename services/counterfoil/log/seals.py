@@ -8,6 +8,7 @@ that it writes, and any reader can tell with the public key alone.
 from collections import deque
 from collections.abc import AsyncIterator, Collection, Iterable
 from contextlib import aclosing
+from functools import lru_cache
 from hashlib import sha256
 from typing import NamedTuple
 
@@ -51,6 +52,12 @@ def seal(key: Ed25519PrivateKey, ledger: str, partition: int, offset: int, value
     return Batch(offset, values, f"{offset}:{len(values)}:{signature.hex()}".encode())
 
 
+@lru_cache(maxsize=512)
+def _verify(key: str, signature: str, message: bytes) -> None:
+    """Readers in one process meet the same seals soon after each other. A failure raises, so it is not kept."""
+    Ed25519PublicKey.from_public_bytes(bytes.fromhex(key)).verify(bytes.fromhex(signature), message)
+
+
 async def append(log: Log, partition: int, batch: Batch) -> None:
     landed = await log.append(partition, batch.values, batch.seal)
     if landed != batch.offset:
@@ -62,7 +69,7 @@ class Reader:
 
     def __init__(self, ledger: LedgerCreated, partition: int, start: int) -> None:
         self._ledger, self.partition, self.seen = ledger.ledger, partition, start
-        self._key = Ed25519PublicKey.from_public_bytes(bytes.fromhex(ledger.public_key))
+        self._key = ledger.public_key
         self._unsealed: deque[bytes] = deque()
         self._unsealed_bytes = 0
 
@@ -100,7 +107,7 @@ class Reader:
         try:
             offset, count, signature = mark.decode().split(":")
             values = list(latest)[-int(count) :]
-            self._key.verify(bytes.fromhex(signature), _signed(self._ledger, self.partition, int(offset), values))
+            _verify(self._key, signature, _signed(self._ledger, self.partition, int(offset), values))
         except (ValueError, InvalidSignature):
             return None
         return Batch(int(offset), values, mark)

@@ -15,7 +15,6 @@ from counterfoil.log.port import LogUnavailable
 from counterfoil.log.subscriber import broker_for, running, subscribe
 from counterfoil.projector.projector import Projector, Publish
 from counterfoil_projections.database import TablesUnavailable
-from counterfoil_projections.outcomes import Notice
 from counterfoil_projections.tables import Overtaken
 
 FETCH_BYTES = 4 * 2**20
@@ -23,18 +22,18 @@ NOTICES_PER_BATCH = 400  # each is at most a few kilobytes
 CLOUD_EVENT = [("content-type", b"application/cloudevents+json")]
 
 
-def publisher(cluster: Cluster, producer: Producer, ledger: str, partitions: int) -> Publish:
+def publisher(cluster: Cluster, producer: Producer, partitions: int) -> Publish:
     """One action's outcomes go to one partition, in order."""
 
     async def send(partition: int, messages: list[Message]) -> None:
         for start in range(0, len(messages), NOTICES_PER_BATCH):
             await producer.send(cluster.topic("outcomes"), partition, messages[start : start + NOTICES_PER_BATCH])
 
-    async def publish(notices: list[Notice]) -> None:
+    async def publish(notices: list[tuple[str, bytes]]) -> None:
         by_partition = defaultdict[int, list[Message]](list)
-        for notice in notices:
-            key = notice.subject.encode()
-            by_partition[crc32(key) % partitions].append((key, notice.encode(ledger), CLOUD_EVENT))
+        for subject, value in notices:
+            key = subject.encode()
+            by_partition[crc32(key) % partitions].append((key, value, CLOUD_EVENT))
         for result in await asyncio.gather(*map(send, by_partition, by_partition.values()), return_exceptions=True):
             if result:
                 raise result

@@ -4,35 +4,24 @@ import asyncio
 import logging
 import sqlite3
 from collections import deque
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable
 from contextlib import aclosing
 from typing import Any
 
 from counterfoil.clock import within
 from counterfoil.log import seals
 from counterfoil.log.port import Log, LogUnavailable, Record
-from counterfoil_events.event import class_of
 from counterfoil_events.ledger_events import LedgerCreated
 from counterfoil_projections.database import TablesUnavailable
 from counterfoil_projections.feed import Entry, Feed, audience
 from counterfoil_projections.folding import fold
-from counterfoil_projections.outcomes import Notice, Standing, notice
+from counterfoil_projections.outcomes import notice
 from counterfoil_projections.tables import Overtaken, Position, Tables
 
 logger = logging.getLogger("counterfoil")
-Publish = Callable[[list[Notice]], Awaitable[None]]
+Publish = Callable[[list[tuple[str, bytes]]], Awaitable[None]]  # each outcome, after its subject
 MIN_PAUSE_SECONDS, MAX_PAUSE_SECONDS = 0.005, 0.3
 BUSY_RECORDS_PER_SECOND = 100
-
-
-def _places(batches: dict[int, list[seals.Batch]]) -> Iterator[tuple[int, int]]:
-    """For each record that the outcomes projector reads: its partition, and the offset just after it."""
-    reads = frozenset(Standing.reads)
-    for number, some in batches.items():
-        for batch in some:
-            for reached, value in enumerate(batch.values, batch.offset + 1):
-                if class_of(value) in reads:
-                    yield number, reached
 
 
 class Projector:
@@ -105,14 +94,21 @@ class Projector:
             await tables.run(deque, folded, 0)
             return await tables.run(tables.save, ledger, changed, was, now)
         entries: list[Entry] = []
-        unsent: list[Notice] = []
+        unsent: list[tuple[str, bytes]] = []
+        places = [
+            (number, reached)
+            for number, some in batches.items()
+            for batch in some
+            for reached in range(batch.offset + 1, batch.end + 1)
+        ]
 
         def gather_news() -> None:
-            for (event, standing), (number, reached) in zip(folded, _places(batches), strict=True):
+            for index, event, standing in folded:
                 if news := notice(event, standing):
-                    entries.append(Entry(number, reached, news.encode(ledger).decode(), *audience(event, standing)))
+                    (number, reached), encoded = places[index], news.encode(ledger)
+                    entries.append(Entry(number, reached, encoded.decode(), *audience(event, standing)))
                     if reached > self._published.get(number, 0):
-                        unsent.append(news)
+                        unsent.append((news.subject, encoded))
 
         await tables.run(gather_news)
         if self._publish and unsent:

@@ -20,6 +20,7 @@ from counterfoil.running.process import Process
 
 logger = logging.getLogger("counterfoil")
 RESTART_SECONDS = 1
+NICENESS = 10  # callers wait for the ledger, so on a full machine it goes first
 
 
 def prepare() -> None:
@@ -54,6 +55,7 @@ def _run(role: str, folder: Folder, cluster: Cluster) -> None:
             asyncio.get_running_loop().add_reader(parent.sentinel, os._exit, 0)  # however `up` ends
         await projecting.serve(process, role, folder, cluster, None)
 
+    os.nice(NICENESS)
     setproctitle(f"counterfoil serve {role}")
     try:
         Process().run(service)

@@ -25,7 +25,7 @@ def _projector(name: str, place: Opened) -> Projector:
     if name == "notary":
         return Notary(place.tables(name), place.ledger, log)
     if name == "outcomes" and isinstance(log, KafkaLog):
-        publish = publisher(log.cluster, log.producer, place.ledger.ledger, place.outcome_partitions)
+        publish = publisher(log.cluster, log.producer, place.outcome_partitions)
     return Projector(place.tables(name), place.ledger, log, publish)
 
 

@@ -108,6 +108,7 @@ async def speed_run(spec: str, args: argparse.Namespace) -> dict[str, float]:
                 got["p99 ms"] = quantiles(latencies, n=100, method="inclusive")[98] * 1e3
             if width == 64:
                 got["CPU ms/action"] = (cpu - before) / len(latencies) * 1e3
+        got["lag s"] = await stack.lag()
     memory = {"first RSS": first_rss, "first PSS": first_pss, "last RSS": rss, "last PSS": pss}
     return got | memory | {"cold start s": cold, "duplicates": duplicates, "load avg": os.getloadavg()[0]}
 

@@ -1,19 +1,24 @@
 """Counterfoil as `counterfoil up` runs it, with default settings and every projector at work.
 
-Options: log=kafka|embedded; entry=http (aiohttp callers, as for Restate) or client (its AsyncClient).
+Options: log=kafka|embedded; entry=http (aiohttp callers, as for Restate), client (its AsyncClient) or topic (each
+proposal is published to Kafka and read back as an outcome, and each caller has 16 outstanding).
 """
 
 import asyncio
+import hmac
+import json
 import os
+import time
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import aiohttp
 import uvloop
-from common import OPTIONS, Caller, Json, action, serve, session
+from common import OPTIONS, Caller, Json, Load, action, serve, session
 
 FOR_JARS = ("HOME", "XDG_CACHE_HOME", "JAVA_HOME", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE")  # to find or fetch Kafka
+OUTSTANDING = 16
 POLICY = """
 [roles.worker]
 tools = ["post"]
@@ -66,6 +71,43 @@ class ClientCaller(Caller):
         assert got.outcome == "executed", got
 
 
+class TopicCaller(Caller):
+    def __init__(self, producer: Any) -> None:
+        super().__init__()
+        self.producer = producer
+        self.waiting: dict[str, asyncio.Future[Json]] = {}
+
+    async def act(self, key: str, mode: str = "ok") -> Any:
+        data = {"key": key, "tool": "post", "payload": action(key, mode)}
+        event = {"specversion": "1.0", "type": "action.proposed", "source": "bench", "id": key, "data": data}
+        value, self.waiting[key] = json.dumps(event).encode(), (outcome := asyncio.Future())
+        signature = hmac.digest(OPTIONS["token"].encode(), value, "sha256").hex().encode()
+        await self.producer.send("counterfoil.commands", value, b"bench", headers=[("signature", signature)])
+        assert (await outcome)["outcome"] == "executed", outcome
+
+    async def load(self, prefix: str, width: int, seconds: float) -> Load:
+        return await super().load(prefix, width * OUTSTANDING, seconds)
+
+    async def listen(self, consumer: Any) -> None:
+        while True:
+            for records in (await consumer.getmany(timeout_ms=1000)).values():
+                for record in records:
+                    outcome = json.loads(record.value)["data"]
+                    self.waiting.pop(outcome["key"]).set_result(outcome)
+
+
+async def topic_worker() -> None:
+    from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
+
+    kafka = {"bootstrap_servers": f"127.0.0.1:{OPTIONS['kafka']}"}
+    async with (
+        AIOKafkaProducer(**kafka, acks="all", linger_ms=5, max_batch_size=2**19) as producer,
+        AIOKafkaConsumer("counterfoil.outcomes", **kafka, auto_offset_reset="earliest") as consumer,
+    ):
+        caller = TopicCaller(producer)
+        await asyncio.gather(serve(caller), caller.listen(consumer))
+
+
 async def client_worker() -> None:
     from counterfoil import AsyncClient
 
@@ -75,7 +117,7 @@ async def client_worker() -> None:
 
 
 if __name__ == "__main__":
-    uvloop.run(client_worker())
+    uvloop.run(client_worker() if OPTIONS["entry"] == "client" else topic_worker())
 else:
     from stack import Stack, free_port, listening
 
@@ -88,7 +130,8 @@ else:
             self.up = ["env", *kept, str(self.programs / "counterfoil"), "up"]
             self.up += ["--config", "counterfoil.toml", "--data", "data", "--port", str(port)]
             if self.options.get("log", "kafka") == "kafka":
-                self.up += ["--kafka", f"local:{free_port()}"]
+                self.options["kafka"] = free_port()
+                self.up += ["--kafka", f"local:{self.options['kafka']}"]
 
         async def start_workers(self) -> None:
             url = self.options["url"]
@@ -107,11 +150,19 @@ else:
                 async with session().post(f"{url}/v1/actors", json=agent, headers=admin) as reply:
                     self.options["token"] = (await reply.json())["token"]
                 self.caller = HttpCaller(url, self.options["token"])
-            if self.options.get("entry") == "client":
+            if self.options.get("entry", "http") != "http":
                 self.workers.append(self.spawn([str(self.programs / "python"), __file__], {"port": self.ports[0]}))
                 await listening(self.ports[0])
 
         async def call(self, method: str, *args: Any, worker: int = 0) -> Any:
-            if self.options.get("entry") == "client":
+            if self.options.get("entry", "http") != "http":
                 return await super().call(method, *args)
             return await getattr(self.caller, method)(*args)
+
+        async def lag(self) -> float:
+            """Until the three layers show an action that came after all the others."""
+            began, last = time.perf_counter(), await self.caller.act("last")
+            async with asyncio.timeout(120):
+                while (await self.caller.ask("GET", f"/{last['id']}/evidence"))["behind"]:
+                    pass
+            return time.perf_counter() - began

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import math
 import os
 import shutil
 import signal
@@ -96,6 +97,10 @@ class Stack:
         reply = await asyncio.wait_for(reader.read(), 120)
         writer.close()
         return json.loads(reply)
+
+    async def lag(self) -> float:
+        """Seconds until it has done the work that it does behind its answers, if that can be seen."""
+        return math.nan
 
     def processes(self) -> list[psutil.Process]:
         roots = [psutil.Process(child.pid) for child in [*(s for s, _ in self.servers), *self.workers]]

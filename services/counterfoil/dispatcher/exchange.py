@@ -6,7 +6,7 @@ from base64 import b64encode
 from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
-from typing import Any
+from typing import Any, cast
 from urllib.parse import quote
 
 import httpx
@@ -30,6 +30,8 @@ class NoReply(Exception):
 
 
 class Exchange:
+    """Its transport reads the whole reply, up to a limit, before it returns."""
+
     def __init__(self, transport: httpx.AsyncBaseTransport, in_time: Callable[[], bool] = lambda: True) -> None:
         self._transport, self._in_time = transport, in_time
         self._sent = False
@@ -40,8 +42,7 @@ class Exchange:
         try:
             async with asyncio.timeout(close_seconds):
                 response = await self._transport.handle_async_request(self._request(build(), connect_seconds))
-                assert isinstance(response.stream, httpx.AsyncByteStream)
-                content = b"".join([chunk async for chunk in response.stream])
+                content = b"".join(cast(httpx.ByteStream, response.stream))
         except TimeoutError:
             raise NoReply("no reply came in time, and the connection was closed", sent=self._sent) from None
         except Refusal as refusal:

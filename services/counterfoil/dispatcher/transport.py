@@ -123,7 +123,7 @@ class SendOnceTransport(httpx.AsyncBaseTransport):
             b"%b %b HTTP/1.1" % (request.method.encode(), request.extensions.get("target") or url.raw_path),
             *map(b": ".join, request.headers.raw),
         ]
-        message = b"\r\n".join([*head, b"", await request.aread()])
+        message = b"\r\n".join([*head, b"", b"".join(cast(httpx.ByteStream, request.stream))])
         connection = self._reuse(origin, loop.time()) or await self._connect(request)
         try:
             if trace := request.extensions.get("trace"):

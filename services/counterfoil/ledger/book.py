@@ -24,7 +24,7 @@ from counterfoil_events.event import Event, decode, encode
 from counterfoil_events.rules import reviewing
 from counterfoil_events.rules.marks import marks, tags
 
-ACTIONS_PER_CHECKPOINT = 1000
+ACTIONS_PER_CHECKPOINT = 2000
 BYTES_PER_CHECKPOINT = 8 * 2**20
 
 
@@ -76,9 +76,10 @@ class Book:
 
     def record(self, action: Action, event: type[ActionEvent], fields: dict[str, Any]) -> None:
         aggregate = self._aggregate(action.id)
-        aggregate.trigger_event(event, command=self.command, **fields)
+        fields["subject"], fields["sequence"], fields["command"] = action.id, action.sequence + 1, self.command
         self.command = None
-        recorded: Any = aggregate.collect_events()[0]
+        recorded = event.__pydantic_validator__.validate_python(fields)
+        recorded.mutate(aggregate)
         self._enter(recorded, encode(recorded, self._ledger), action)
 
     def note(self, event: type[ev.PartitionEvent], now: datetime, **fields: Any) -> None:

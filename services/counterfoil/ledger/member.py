@@ -87,6 +87,6 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
             return
         self._read |= {TopicPartition(record.topic, record.partition): record.offset + 1 for record in records}
         for _ in range(50 if len(records) == FULL_BATCH else 0):  # a backlog waits in the topic, not against a limit
-            if self._ledger.dispatcher.calls_in_flight < FULL_BATCH:
+            if self._ledger.dispatcher.calls_in_flight < 2 * FULL_BATCH:
                 break
             await asyncio.sleep(0.005)

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import sqlite3
+import time
 from collections import deque
 from collections.abc import Awaitable, Callable
 from contextlib import aclosing
@@ -22,6 +23,7 @@ logger = logging.getLogger("counterfoil")
 Publish = Callable[[list[tuple[str, bytes]]], Awaitable[None]]  # each outcome, after its subject
 MIN_PAUSE_SECONDS, MAX_PAUSE_SECONDS = 0.005, 0.3
 BUSY_RECORDS_PER_SECOND = 100
+PAUSE_PER_WORK = 8  # for the projector that publishes, because agents wait for its outcomes
 
 
 class Projector:
@@ -31,7 +33,7 @@ class Projector:
         self.readers: dict[int, seals.Reader] = {}
         self._positions: dict[int, Position] = {}
         self._published: dict[int, int] = {}
-        self._taken, self._pause, self._paused_until = 0, MIN_PAUSE_SECONDS, 0.0
+        self._taken, self._took, self._pause, self._paused_until = 0, 0.0, MIN_PAUSE_SECONDS, 0.0
         self._waits_for: str | None = None
 
     async def overtaken(self) -> bool:
@@ -69,7 +71,7 @@ class Projector:
 
     async def take(self, records: dict[int, list[Record]]) -> None:
         """Outcomes are published before the position moves, so none is missed. After any error, `resume`."""
-        was, now = self._positions, dict(self._positions)
+        was, now, began = self._positions, dict(self._positions), time.monotonic()
         batches: dict[int, list[seals.Batch]] = {}
         for number, some in records.items():
             reader, position = self.readers[number], was.get(number, Position())
@@ -82,6 +84,7 @@ class Projector:
         await self.absorb(batches, was, now)
         self._positions = now
         self._taken += sum(map(len, records.values()))
+        self._took += time.monotonic() - began
 
     async def absorb(
         self, batches: dict[int, list[seals.Batch]], was: dict[int, Position], now: dict[int, Position]
@@ -119,7 +122,8 @@ class Projector:
         """A batch costs nearly as much as a hundred records, so the pause grows while work keeps coming."""
         loop = asyncio.get_running_loop()
         busy = self._taken > BUSY_RECORDS_PER_SECOND * (loop.time() - self._paused_until + self._pause)
-        self._taken, self._pause = 0, min(2 * self._pause, MAX_PAUSE_SECONDS) if busy else MIN_PAUSE_SECONDS
+        longest = min(PAUSE_PER_WORK * self._took, MAX_PAUSE_SECONDS) if self._publish else MAX_PAUSE_SECONDS
+        self._taken, self._took, self._pause = 0, 0.0, min(2 * self._pause, longest) if busy else MIN_PAUSE_SECONDS
         await asyncio.sleep(self._pause)
         self._paused_until = loop.time()
 

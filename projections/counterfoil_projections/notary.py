@@ -1,13 +1,14 @@
 """The notary's tables: one Merkle tree for each partition, whose leaves are the events that count.
 
 Each row is a tile of up to 256 entries. Level 0 holds the leaves' hashes, and each level above holds the roots of the
-full tiles below it. So a batch writes about three rows for a partition, however many actions it touches. The price
-is that finding one action's leaves scans the partition's index, which takes some twenty bytes an event.
+full tiles below it. So a batch writes about three rows for a partition, however many actions it touches. An index
+in the same tiles names each leaf's action, and each full block of it is filed by action, to be found without a scan.
 """
 
 import json
 from collections.abc import Iterable, Mapping
 from typing import Any
+from zlib import crc32
 
 from counterfoil_events.event import HEAD
 from counterfoil_projections import merkle
@@ -15,7 +16,8 @@ from counterfoil_projections.tables import Overtaken, Position, Store, Tables
 
 HEIGHT = 8
 WIDTH = 1 << HEIGHT
-INDEX, SIZE = 98, 99  # kept as if they were levels: each leaf's offset and action, and the number of leaves
+# Kept as if they were levels: the index tiles that name each action, each leaf's offset and action, and the size.
+FILES, INDEX, SIZE = 97, 98, 99
 SUBJECT = b'"subject":"'
 TAG = slice(4, 12)  # of an action's id; whoever reads the events drops those of another action with the same tag
 Leaves = Iterable[tuple[int, bytes]]  # offset and value
@@ -60,6 +62,8 @@ class Tree:
         while hashes:
             filled = self._append(level, start, hashes)
             level, start, hashes = level + 1, start // WIDTH, [_root(tile).hex() for tile in filled]
+        for block in range(self.size // WIDTH**2, (self.size + len(leaves)) // WIDTH**2):
+            self._file(block)
         self.size += len(leaves)
         return self._tiles | {self._id(SIZE, 0): [str(self.size)]}
 
@@ -81,13 +85,21 @@ class Tree:
 
     def tagged(self, action: str) -> list[int]:
         """The indexes of the action's leaves, and rarely of another's."""
-        tag = f":{action[TAG]}"
-        rows = self._tables.select(
-            "SELECT id, doc FROM notary WHERE id >= ? AND id < ? AND doc LIKE ? ORDER BY id",
-            [self._id(INDEX, 0), self._id(SIZE, 0), f"%{tag}%"],
+        tag, blocks = action[TAG], self.size // WIDTH**2
+        filed = (entry for block in range(blocks) for entry in self._tile(FILES, _drawer(block, tag)))
+        unfiled = self._tables.select(
+            "SELECT id FROM notary WHERE id >= ? AND id < ? AND doc LIKE ? ORDER BY id",
+            [self._id(INDEX, blocks * WIDTH), self._id(SIZE, 0), f"%:{tag}%"],
         )
-        entries = (each for name, text in rows for each in enumerate(self._tables.parse(text), int(name[5:]) * WIDTH))
-        return [index for index, entry in entries if entry.endswith(tag)]
+        tiles = [int(entry.partition(":")[0]) for entry in filed if entry.endswith(tag)]
+        tiles += [int(name[5:]) for (name,) in unfiled]
+        entries = (each for number in tiles for each in enumerate(self._tile(INDEX, number), number * WIDTH))
+        return [index for index, entry in entries if entry.endswith(f":{tag}")]
+
+    def _file(self, block: int) -> None:
+        for number in range(block * WIDTH, (block + 1) * WIDTH):
+            for tag in sorted({entry.partition(":")[2] for entry in self._tile(INDEX, number)} - {""}):
+                self._tiles.setdefault(self._id(FILES, _drawer(block, tag)), []).append(f"{number}:{tag}")
 
     def _append(self, level: int, start: int, entries: list[str]) -> list[list[str]]:
         """Returns the tiles that this filled."""
@@ -106,6 +118,10 @@ class Tree:
     def _id(self, level: int, number: int) -> str:
         """Digits only, which sort alike under every collation."""
         return f"{self._partition:03}{level:02}{number:012}"
+
+
+def _drawer(block: int, tag: str) -> int:
+    return block * WIDTH + crc32(tag.encode()) % WIDTH
 
 
 def _root(hashes: list[str]) -> bytes:

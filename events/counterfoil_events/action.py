@@ -9,6 +9,7 @@ from counterfoil_events.identity import HELD
 from counterfoil_events.proposal import Proposal
 from counterfoil_events.transitions import TRANSITIONS, UNCLAIMED, IllegalTransition, Phase
 from counterfoil_events.values import (
+    UNDO_OPEN,
     Abortable,
     ActionClass,
     CancelState,
@@ -21,8 +22,6 @@ from counterfoil_events.values import (
 )
 
 UNPROPOSED = Proposal(key="-", tool="_")
-UNDO_OPEN = (RevokeWindow.UNACKNOWLEDGED, RevokeWindow.AWAITING_TARGET)
-UNDO_DONE = (RevokeWindow.UNDONE, RevokeWindow.CORRECTED)
 
 
 @dataclass(slots=True)

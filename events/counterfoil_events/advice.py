@@ -1,9 +1,9 @@
 """An action as its caller sees it, with one sentence that says whether to wait, stop or go on."""
 
-from counterfoil_events.action import UNDO_DONE, UNDO_OPEN, Action
+from counterfoil_events.action import Action
 from counterfoil_events.refusals import Refusal
 from counterfoil_events.transitions import STATUS, Phase
-from counterfoil_events.values import Outcome
+from counterfoil_events.values import UNDO_DONE, UNDO_OPEN, Outcome
 from counterfoil_events.views import ActionView, Hold
 
 

@@ -2,14 +2,13 @@
 
 from typing import Literal
 
-from counterfoil_events.values import Outcome, RevokeWindow, Status
+from counterfoil_events.values import UNDO_OPEN, Outcome, RevokeWindow, Status
 from counterfoil_events.views import ActionView
 
 
 def run_status(steps: list[ActionView]) -> Literal["done", "partial", "unknown", "blocked", "failed"]:
     steps = [step for step in steps if step.code != "superseded"]
-    being_undone = (RevokeWindow.UNACKNOWLEDGED, RevokeWindow.AWAITING_TARGET)
-    if any(step.outcome is Outcome.UNKNOWN or step.conflict or step.revoke_window in being_undone for step in steps):
+    if any(step.outcome is Outcome.UNKNOWN or step.conflict or step.revoke_window in UNDO_OPEN for step in steps):
         return "unknown"
     if any(step.status in (Status.PENDING, Status.APPROVED) for step in steps):
         return "blocked"

@@ -108,6 +108,10 @@ class RevokeWindow(Word):
     FAILED = "failed"
 
 
+UNDO_OPEN = (RevokeWindow.UNACKNOWLEDGED, RevokeWindow.AWAITING_TARGET)
+UNDO_DONE = (RevokeWindow.UNDONE, RevokeWindow.CORRECTED)
+
+
 def reading(abortable: Abortable, state: CancelState) -> Reading:
     """A tool that cannot stop may still return: that ends our wait, not its work."""
     if abortable is Abortable.YES and state is CancelState.CONFIRMED:

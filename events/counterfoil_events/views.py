@@ -82,6 +82,12 @@ class ActionView(View):
     original: Json | None = None
     """For a compensation: the `id`, `key`, `tool`, `reference`, `receipt` and `prior` state of what it undoes."""
 
+    @property
+    def is_open(self) -> bool:
+        """It waits to run, or its outcome is unknown and no admin has closed it."""
+        unknown = self.outcome is Outcome.UNKNOWN and not self.disposition
+        return unknown or self.status in (Status.PENDING, Status.APPROVED)
+
 
 class Page(View):
     items: list[ActionView]

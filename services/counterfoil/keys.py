@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from counterfoil.auditing.notes import Signer
+from counterfoil.log.notes import Signer
 from counterfoil_events.authority import Authority
 from counterfoil_events.commands import Caller
 

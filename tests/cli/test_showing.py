@@ -2,10 +2,10 @@ import re
 
 import pytest
 
-from counterfoil.cli.inert import inert
-from counterfoil.cli.layout import show
-from counterfoil.cli.show_evidence import three_layers
 from counterfoil.demo.operation import Reply
+from counterfoil.reporting.inert import inert
+from counterfoil.reporting.layout import show
+from counterfoil.reporting.show_evidence import three_layers
 
 pytestmark = pytest.mark.xdist_group("cli")
 

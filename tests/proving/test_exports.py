@@ -9,12 +9,12 @@ from io import BytesIO
 
 import pytest
 
-from counterfoil.auditing.notes import Unproven, Verifier
 from counterfoil.auditing.verifying import verify
 from counterfoil.demo.actor import Refused
 from counterfoil.demo.operation import Reply
 from counterfoil.demo.process import until
 from counterfoil.keys import Keys
+from counterfoil.log.notes import Unproven, Verifier
 from counterfoil_events.identity import partition_of
 from tests.support.ledgers import counterfoil, on_own_embedded, on_own_kafka, refused
 from tests.support.topics import Topics

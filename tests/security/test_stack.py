@@ -11,13 +11,13 @@ from confluent_kafka import Consumer, KafkaError, Producer, TopicPartition
 from confluent_kafka.admin import AclBindingFilter, AclOperation, AclPermissionType, ResourcePatternType, ResourceType
 from faststream import FastStream
 
-from counterfoil.auditing.notes import Verifier
 from counterfoil.auditing.source import reading
 from counterfoil.cli.services import Role, cluster_of
 from counterfoil.demo.actor import Actor
 from counterfoil.demo.process import until
 from counterfoil.errors import SetupError
 from counterfoil.log import kafka, topics
+from counterfoil.log.notes import Verifier
 from counterfoil.log.port import LogUnavailable
 from counterfoil.log.rights import Acl, grant
 from counterfoil.log.subscriber import broker_for, running, subscribe

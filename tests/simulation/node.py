@@ -30,7 +30,7 @@ class Node:
         self.router = Router(name, self.keeper, post)
         dispatcher = Dispatcher(Transport(world.target, self.process), {}, self.process)
         self.ledger = Ledger(Site(name, self.keeper, dispatcher, self._open_cache), self.router)
-        self.intake, self.gateway = Intake(self.router, post), Gateway(self.router, None)
+        self.intake, self.gateway = Intake(self.router, post), Gateway(self.router, None, None)
         self.assignments, self.mail, self.in_group = asyncio.Queue(), asyncio.Event(), True
         for service in self.ledger.run(), self.keeper.follow(), world.group.take_part(self):
             self.process.start(service).add_done_callback(world.must_not_end)

@@ -1,8 +1,11 @@
 """An approved action waits for its turn, has its preconditions read, and is claimed."""
 
+from collections.abc import Iterator
+
 from counterfoil_events import action_events as ev
 from counterfoil_events import outbound
-from counterfoil_events.action import UNDO_OPEN, Action
+from counterfoil_events.action import Action
+from counterfoil_events.authority import Authority
 from counterfoil_events.commands import ReportPreconditions
 from counterfoil_events.effects import ReadPreconditions, Send
 from counterfoil_events.refusals import Refusal
@@ -12,7 +15,7 @@ from counterfoil_events.rules.permits import Permit
 from counterfoil_events.rules.step import Step
 from counterfoil_events.templates import fill_url
 from counterfoil_events.tool import Tool
-from counterfoil_events.values import ActionClass, Json, Outcome
+from counterfoil_events.values import UNDO_OPEN, ActionClass, Json, Outcome
 
 
 def claim(step: Step, action: Action, permit: Permit, reading: ReportPreconditions | None) -> None:
@@ -25,7 +28,7 @@ def claim(step: Step, action: Action, permit: Permit, reading: ReportPreconditio
     if action.proposal.run and (blocker := run_blocker(step, action, closed=False)):
         facts.wait_for(action, blocker)
         return
-    checker = reader(step, action, tool)
+    checker = reader(step.authority, action, tool)
     if not facts.take_turn(action, locks(action, checker) if checker else []):
         return
 
@@ -37,7 +40,7 @@ def claim(step: Step, action: Action, permit: Permit, reading: ReportPreconditio
                     tool.action_class is ActionClass.REVERSIBLE or "prior" in tool.names
                 )
                 effect = ReadPreconditions(
-                    action.id, checker, action.names(), action.sequence, _records(action), keep_prior
+                    action.id, checker, action.names(), action.sequence, records(action), keep_prior
                 )
                 step.effects.append(effect)
             return
@@ -67,16 +70,16 @@ def claim(step: Step, action: Action, permit: Permit, reading: ReportPreconditio
         )
 
 
-def reader(step: Step, action: Action, tool: Tool) -> Tool | None:
+def reader(authority: Authority, action: Action, tool: Tool) -> Tool | None:
     """The tool whose precondition query reads this action's record. A restore may borrow its original's."""
     if not tool.precondition and action.original and action.original.restores:
-        tool = step.authority.policy.tools.get(action.original.tool, tool)
+        tool = authority.policy.tools.get(action.original.tool, tool)
     return tool if tool.precondition else None
 
 
 def locks(action: Action, reader: Tool) -> list[str]:
     """One principal's conditional writes to one URL run one at a time."""
-    urls = [fill_url(reader.precondition or "", names, None) for names in _records(action)]
+    urls = [fill_url(reader.precondition or "", names, None) for names in records(action)]
     return [] if action.action_class is ActionClass.READ else [f"{action.id[-4:]} {url}" for url in urls]
 
 
@@ -90,7 +93,8 @@ def run_blocker(step: Step, action: Action, *, closed: bool) -> Action | None:
     return None
 
 
-def _records(action: Action) -> list[Json]:
+def records(action: Action) -> list[Json]:
+    """The names with which to read each precondition."""
     names = action.names()
     return [names | stated.model_dump(exclude_none=True) for stated in action.proposal.preconditions] or [names]
 
@@ -98,9 +102,15 @@ def _records(action: Action) -> list[Json]:
 def _must_hold(action: Action, reading: ReportPreconditions) -> None:
     if reading.error:
         raise Refusal("precondition_unanswerable", reading.error)
+    for refusal in objections(action, reading):
+        raise refusal
+
+
+def objections(action: Action, reading: ReportPreconditions) -> Iterator[Refusal]:
+    """One for each stated version that the target does not confirm."""
     for stated, live in zip(action.proposal.preconditions, reading.versions, strict=False):
         record = stated.record or "the record"
         if stated.version is not None and live is None:
-            raise Refusal("precondition_unanswerable", f"the target's answer gives no version for {record}")
-        if stated.version is not None and str(stated.version) != str(live):
-            raise Refusal("precondition_failed", f"{record} is at version {live}, not {stated.version}")
+            yield Refusal("precondition_unanswerable", f"the target's answer gives no version for {record}")
+        elif stated.version is not None and str(stated.version) != str(live):
+            yield Refusal("precondition_failed", f"{record} is at version {live}, not {stated.version}")

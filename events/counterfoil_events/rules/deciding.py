@@ -4,7 +4,7 @@ from datetime import timedelta
 
 from counterfoil_events import action_events as ev
 from counterfoil_events import commands as cmd
-from counterfoil_events.action import UNDO_OPEN, Action
+from counterfoil_events.action import Action
 from counterfoil_events.effects import Ask
 from counterfoil_events.proposal import Proposal
 from counterfoil_events.rules import (
@@ -20,7 +20,7 @@ from counterfoil_events.rules import (
 )
 from counterfoil_events.rules.step import Step
 from counterfoil_events.transitions import UNCLAIMED, Phase
-from counterfoil_events.values import Abortable, CancelState
+from counterfoil_events.values import UNDO_OPEN, Abortable, CancelState
 
 POLICY_LOST = "the log lost its policy"
 

@@ -1,10 +1,10 @@
 """How one action finds the others that bear on it. Tags index the open ones; marks outlive them."""
 
 from counterfoil_events import action_events as ev
-from counterfoil_events.action import UNDO_DONE, UNDO_OPEN, Action
+from counterfoil_events.action import Action
 from counterfoil_events.event import Event
 from counterfoil_events.transitions import Phase
-from counterfoil_events.values import ActionClass, Outcome
+from counterfoil_events.values import UNDO_DONE, UNDO_OPEN, ActionClass, Outcome
 
 HARD_TO_TAKE_BACK = (ActionClass.COMPENSABLE, ActionClass.IRREVERSIBLE)
 

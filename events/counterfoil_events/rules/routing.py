@@ -38,7 +38,7 @@ def route(step: Step, action: Action, reading: ReportPreconditions | None = None
 
 
 def rehearse(step: Step, action: Action, tool: Tool) -> None:
-    reader = claiming.reader(step, action, tool)
+    reader = claiming.reader(step.authority, action, tool)
     outbound.rehearse(tool, ({"prior": LATER, "version": LATER} if reader else {}) | action.names())
     if reader:
         claiming.locks(action, reader)
@@ -135,7 +135,7 @@ def _reason_to_wait(step: Step, action: Action, permit: Permit) -> Hold | None:
     tool, kind, stated = permit.tool, permit.action_class, action.proposal.preconditions
     if action.claims and action.claims[-1].cancel:
         return "cancelled_before", "an earlier attempt was cancelled"
-    if any(each.version is not None for each in stated) and not claiming.reader(step, action, tool):
+    if any(each.version is not None for each in stated) and not claiming.reader(step.authority, action, tool):
         return "precondition_unchecked", "the tool has no precondition query with which to check the version"
     if action.proposal.run and claiming.run_blocker(step, action, closed=True):
         return RUN_UNKNOWN

@@ -26,6 +26,10 @@ class Diverged(Exception):
     pass
 
 
+class Owed(Diverged):
+    """The events so far are lawful only with another, which the log lacks."""
+
+
 class Bench:
     """It is the rules' `Facts`. What the log cannot show, such as a free connection, is taken from the next event."""
 
@@ -47,13 +51,13 @@ class Bench:
         """Passes the next event, and those that its rule makes with it. Returns why it is unlawful, if it is."""
         first, event = self.at, self.events[self.at]
         assert isinstance(event, ev.ActionEvent)
-        reason = None
+        reason = owed = None
         try:
             decide_again(Step(self, event.timestamp), event, self.events[first + 1 : first + 2])
+        except Owed as missing:
+            reason = owed = str(missing)
         except Diverged as diverged:
             reason = str(diverged)
-            if self.at > first and diverged.args[1:]:
-                return str(diverged.args[0])
         except Refusal as refusal:
             reason = f"the rules refuse it: {refusal}"
         except (OriginatorVersionError, IllegalTransition, ValueError) as error:
@@ -63,7 +67,7 @@ class Bench:
             reason = reason or f"no rule makes it for an action that is {STATUS.get(phase, phase)}"
             self._enter_anyway()
         else:
-            reason = None
+            reason = owed
         self.book.reindex()
         return reason
 
@@ -80,7 +84,7 @@ class Bench:
         if type(logged) is not event or logged.originator_id != action.id:
             because = f" ({fields['code']}: {fields.get('detail')})" if isinstance(fields.get("code"), str) else ""
             if event is ev.ActionConflicted:
-                raise Diverged("it contradicts an earlier verdict, and no conflict is recorded", "is owed")
+                raise Owed("it contradicts an earlier verdict, and no conflict is recorded")
             raise Diverged(f"the rules give {event.type}{because}")
         actual = vars(logged)
         for name, value in () if fields.items() <= actual.items() else fields.items():

@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import StrictInt, TypeAdapter
 
-from counterfoil.auditing.notes import Checkpoint, base64
+from counterfoil.log.notes import Checkpoint, base64
 from counterfoil_events.event import decode
 from counterfoil_events.values import Json, Model
 from counterfoil_projections.folding import LAYERS

@@ -7,9 +7,9 @@ from functools import cache
 from typing import TypeVar
 
 from counterfoil.auditing import exports
-from counterfoil.auditing.notes import Checkpoint, base64
 from counterfoil.ledger.keeper import Keeper
 from counterfoil.log import seals
+from counterfoil.log.notes import Checkpoint, base64
 from counterfoil_events.identity import partition_of
 from counterfoil_events.refusals import Refusal
 from counterfoil_projections import merkle

@@ -7,7 +7,7 @@ from typing import Any, BinaryIO, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from counterfoil.auditing import exports
-from counterfoil.auditing.notes import Checkpoint, Unproven, Verifier, unbase64
+from counterfoil.log.notes import Checkpoint, Unproven, Verifier, unbase64
 from counterfoil_events.event import UnknownEvent
 from counterfoil_events.refusals import explain
 from counterfoil_events.values import Json

@@ -5,8 +5,8 @@ from importlib import import_module
 
 import typer
 
-from counterfoil.cli.inert import inert
 from counterfoil.errors import SetupError
+from counterfoil.reporting.inert import inert
 from counterfoil_events.refusals import Refusal
 
 # Under each heading of --help: a command, and the module that has a function or a group of that name.

@@ -5,11 +5,12 @@ from typing import Annotated
 import typer
 from rich.console import Group
 
-from counterfoil.cli import exits, show_actions
-from counterfoil.cli.api import Api
+from counterfoil.cli import exits
 from counterfoil.cli.client import Action, Answer, Principal, Wait, connected
-from counterfoil.cli.layout import facts, text, word
-from counterfoil.cli.show_evidence import three_layers
+from counterfoil.http_client import Api
+from counterfoil.reporting import show_actions
+from counterfoil.reporting.layout import facts, text, word
+from counterfoil.reporting.show_evidence import three_layers
 from counterfoil_events.values import Outcome, Status
 
 BEHIND = "The projector is behind, so the newest actions and changes may be missing."

@@ -4,10 +4,10 @@ from typing import Annotated
 
 import typer
 
-from counterfoil.cli.api import Api
 from counterfoil.cli.client import Answer, connected
-from counterfoil.cli.inert import inert
-from counterfoil.cli.layout import phrase, table, text
+from counterfoil.http_client import Api
+from counterfoil.reporting.inert import inert
+from counterfoil.reporting.layout import phrase, table, text
 from counterfoil_events.values import ActorKind, Json
 
 actor = typer.Typer(help="Add and list actors, and replace or withdraw their tokens.", no_args_is_help=True)

@@ -4,9 +4,8 @@ from typing import Annotated
 
 import typer
 
-from counterfoil.cli.finding import usual_folder
+from counterfoil.cli.finding import ledgers_folder
 from counterfoil.cli.services import PREFIX, Data, Kafka, Prefix, cluster_of
-from counterfoil.errors import SetupError
 from counterfoil.folder import Folder
 from counterfoil_events.commands import AddActor, GrantRole, ReplaceToken
 from counterfoil_events.policy import ADMIN
@@ -23,9 +22,8 @@ def admit(
     from counterfoil.running.opening import opened
     from counterfoil.running.process import Process
 
-    newcomer, path = validate(AddActor, {"name": name, "kind": "person", "roles": [ADMIN]}), data or usual_folder()
-    if not kafka and not path.is_dir():
-        raise SetupError(f"There is no data folder {path}. Check --data.")
+    newcomer = validate(AddActor, {"name": name, "kind": "person", "roles": [ADMIN]})
+    path = ledgers_folder(data, kafka)
 
     async def job(_: Process) -> None:
         async with opened(Folder(path), cluster_of(kafka, prefix)) as place:

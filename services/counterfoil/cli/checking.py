@@ -12,7 +12,7 @@ import typer
 from counterfoil.checking.trial import Finding, Sandbox, Trial
 from counterfoil.cli.client import AsJson
 from counterfoil.cli.finding import POLICY_FILE
-from counterfoil.cli.layout import facts, phrase, show, table, text
+from counterfoil.reporting.layout import facts, phrase, show, table, text
 from counterfoil.running.policy_file import PolicyFile
 from counterfoil_events import explaining, strict_json
 from counterfoil_events.policy import Policy

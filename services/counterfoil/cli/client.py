@@ -11,11 +11,11 @@ import typer
 from rich.console import RenderableType
 
 from counterfoil.cli import exits
-from counterfoil.cli.api import Api, Problem
 from counterfoil.cli.exits import Exit
 from counterfoil.cli.finding import find_ledger
-from counterfoil.cli.inert import inert
-from counterfoil.cli.layout import show
+from counterfoil.http_client import Api, Problem
+from counterfoil.reporting.inert import inert
+from counterfoil.reporting.layout import show
 from counterfoil_events.values import Json
 
 P = ParamSpec("P")

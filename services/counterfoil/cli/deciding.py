@@ -5,12 +5,13 @@ from typing import Annotated
 
 import typer
 
-from counterfoil.cli import exits, show_actions
-from counterfoil.cli.api import Api
+from counterfoil.cli import exits
 from counterfoil.cli.client import Action, Answer, Principal, Wait, connected
 from counterfoil.cli.exits import Exit
-from counterfoil.cli.inert import inert
-from counterfoil.cli.layout import document, facts, moment, phrase, show, text
+from counterfoil.http_client import Api
+from counterfoil.reporting import show_actions
+from counterfoil.reporting.inert import inert
+from counterfoil.reporting.layout import document, facts, moment, phrase, show, text
 from counterfoil_events.values import Json
 
 NO_DIGEST = "none"  # approves nothing, and has the ledger say what was decided

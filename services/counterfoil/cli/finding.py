@@ -31,6 +31,14 @@ def find_ledger(data: Path | None) -> tuple[str, str]:
     return url.strip(), token
 
 
+def ledgers_folder(data: Path | None, kafka: str | None) -> Path:
+    """On Kafka the folder may be new, because the log is elsewhere."""
+    path = data or usual_folder()
+    if not kafka and not path.is_dir():
+        raise SetupError(f"There is no data folder {path}. Check --data.")
+    return path
+
+
 def usual_folder() -> Path:
     if data := os.environ.get("COUNTERFOIL_DATA"):
         return Path(data)

@@ -5,9 +5,9 @@ from typing import Annotated
 import typer
 
 from counterfoil.cli.actors import Name
-from counterfoil.cli.api import Api
 from counterfoil.cli.client import Answer, connected
-from counterfoil.cli.layout import text
+from counterfoil.http_client import Api
+from counterfoil.reporting.layout import text
 from counterfoil.reporting.terminal import show_report
 
 FOLLOW_SECONDS = 30

@@ -6,10 +6,10 @@ from typing import Annotated
 import typer
 
 from counterfoil.cli.finding import usual_folder
-from counterfoil.cli.inert import inert
 from counterfoil.cli.services import PREFIX, Data, Prefix, cluster_of, local_port
 from counterfoil.errors import SetupError
 from counterfoil.folder import Folder
+from counterfoil.reporting.inert import inert
 
 To = Annotated[str, typer.Option(metavar="local[:PORT]|HOST:PORT,...", help="Where to.", envvar="COUNTERFOIL_KAFKA")]
 

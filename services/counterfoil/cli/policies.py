@@ -6,10 +6,10 @@ from typing import Annotated
 import typer
 from rich.console import Group
 
-from counterfoil.cli.api import Api, Problem
 from counterfoil.cli.client import Answer, connected
 from counterfoil.cli.finding import POLICY_FILE
-from counterfoil.cli.layout import facts, phrase, table, text
+from counterfoil.http_client import Api, Problem
+from counterfoil.reporting.layout import facts, phrase, table, text
 
 policy = typer.Typer(help="Apply a policy file, or show the policy in force.", no_args_is_help=True)
 RIGHTS = ("tools", "approves", "undoes")

@@ -11,14 +11,14 @@ import typer
 
 from counterfoil.auditing import verifying
 from counterfoil.auditing.exports import LogHead
-from counterfoil.auditing.notes import Checkpoint, Unproven, Verifier, notes_in
 from counterfoil.cli import exits
-from counterfoil.cli.api import Api, Problem
 from counterfoil.cli.client import AsJson, Data, Principal
 from counterfoil.cli.finding import find_ledger
-from counterfoil.cli.inert import inert
-from counterfoil.cli.layout import facts, moment, phrase, show, text, word
 from counterfoil.errors import SetupError
+from counterfoil.http_client import Api, Problem
+from counterfoil.log.notes import Checkpoint, Unproven, Verifier, notes_in
+from counterfoil.reporting.inert import inert
+from counterfoil.reporting.layout import facts, moment, phrase, show, text, word
 
 KEY = typer.Option(metavar="FILE", help="Your own copy of the ledger's checkpoint.pub.")
 Since = Annotated[Path | None, typer.Option(metavar="FILE", help="Old checkpoints, which the log must extend.")]

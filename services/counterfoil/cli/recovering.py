@@ -4,11 +4,12 @@ from typing import Annotated
 
 import typer
 
-from counterfoil.cli import exits, show_actions
-from counterfoil.cli.api import Api
+from counterfoil.cli import exits
 from counterfoil.cli.client import Action, Answer, Principal, Wait, connected
-from counterfoil.cli.layout import text
-from counterfoil.cli.show_evidence import three_layers
+from counterfoil.http_client import Api
+from counterfoil.reporting import show_actions
+from counterfoil.reporting.layout import text
+from counterfoil.reporting.show_evidence import three_layers
 from counterfoil_events.values import Json, ReleaseReason
 
 Note = Annotated[str, typer.Option(help="What you checked, for the record: 8 to 500 characters.")]

@@ -17,11 +17,11 @@ from counterfoil.auditing.replay import Findings, Replay
 from counterfoil.auditing.source import reading
 from counterfoil.auditing.views import History, LayersThen
 from counterfoil.cli.finding import usual_folder
-from counterfoil.cli.inert import inert
-from counterfoil.cli.layout import facts, phrase, show, table, text
 from counterfoil.cli.services import PREFIX, Kafka, Prefix, cluster_of
 from counterfoil.errors import SetupError
 from counterfoil.log.kafka import Cluster
+from counterfoil.reporting.inert import inert
+from counterfoil.reporting.layout import facts, phrase, show, table, text
 from counterfoil.running.process import Process
 from counterfoil_events.values import Json
 

@@ -8,11 +8,11 @@ import typer
 from rich.console import Group, RenderableType
 
 from counterfoil.cli.actors import Name
-from counterfoil.cli.api import Api
 from counterfoil.cli.client import Answer, Principal, Wait, connected
 from counterfoil.cli.exits import Exit
-from counterfoil.cli.layout import facts, moment, phrase, text
 from counterfoil.errors import SetupError
+from counterfoil.http_client import Api
+from counterfoil.reporting.layout import facts, moment, phrase, text
 from counterfoil.reporting.page import report_page
 from counterfoil.reporting.terminal import show_coverage, show_report
 from counterfoil_events.values import Json

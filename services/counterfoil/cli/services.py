@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from counterfoil.cli.finding import POLICY_FILE, usual_folder
+from counterfoil.cli.finding import POLICY_FILE, ledgers_folder
 from counterfoil.errors import SetupError
 from counterfoil.folder import Folder, default_folder
 
@@ -117,9 +117,7 @@ def rebuild(
     from counterfoil.running import projecting
     from counterfoil.running.process import Process
 
-    names, path = layers or list(Projector), data or usual_folder()
-    if not kafka and not path.is_dir():
-        raise SetupError(f"There is no data folder {path}. Check --data.")
+    names, path = layers or list(Projector), ledgers_folder(data, kafka)
 
     async def job(_: Process) -> None:
         await projecting.rebuild(names, Folder(path, _checked(database)), cluster_of(kafka, prefix))

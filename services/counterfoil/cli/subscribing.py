@@ -10,11 +10,11 @@ import typer
 
 from counterfoil.cli.client import Data
 from counterfoil.cli.finding import find_ledger
-from counterfoil.cli.inert import inert
 from counterfoil.client.channel import PASSING, Channel
 from counterfoil.client.errors import LedgerError, Unavailable
 from counterfoil.client.following import Following
 from counterfoil.errors import SetupError
+from counterfoil.reporting.inert import inert
 from counterfoil.subscribing.place import Place
 from counterfoil.subscribing.webhook import Webhook, describe
 from counterfoil_events.values import parse_duration

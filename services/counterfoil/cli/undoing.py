@@ -6,11 +6,12 @@ from typing import Annotated
 import typer
 from rich.console import Group, RenderableType
 
-from counterfoil.cli import exits, show_actions
-from counterfoil.cli.api import Api
+from counterfoil.cli import exits
 from counterfoil.cli.client import Answer, Principal, Wait, connected
 from counterfoil.cli.exits import Exit
-from counterfoil.cli.layout import table, text
+from counterfoil.http_client import Api
+from counterfoil.reporting import show_actions
+from counterfoil.reporting.layout import table, text
 
 INTEGER = re.compile(r"0|[1-9][0-9]{0,14}")  # one that JSON carries exactly, and that is written back the same
 

@@ -16,7 +16,7 @@ from counterfoil.console import pages, words
 from counterfoil.console.sessions import Sessions, must_be_our_own
 from counterfoil.gateway import links
 from counterfoil.gateway.gateway import Gateway
-from counterfoil.gateway.operation import Operation
+from counterfoil.gateway.http import Endpoint
 from counterfoil.gateway.operations import OPERATIONS, problem
 from counterfoil.keys import sign
 from counterfoil.reporting.page import TEMPLATES as REPORTING
@@ -53,7 +53,7 @@ class SignIn(Model):
     code: str | None = None
 
 
-def routes(gateway: Gateway, endpoint: Callable[[dict[str, Operation]], ASGIApp]) -> list[BaseRoute]:
+def routes(gateway: Gateway) -> list[BaseRoute]:
     console = Console(gateway)
     table: list[tuple[str, str, Handler]] = [
         ("GET", "/", partial(console.page, None)),
@@ -65,7 +65,9 @@ def routes(gateway: Gateway, endpoint: Callable[[dict[str, Operation]], ASGIApp]
     ]
     for each in OPERATIONS:
         if each.name in FORMS:
-            table.append((each.method, f"/console{each.path}", partial(console.form, endpoint({each.method: each}))))
+            table.append(
+                (each.method, f"/console{each.path}", partial(console.form, Endpoint(gateway, {each.method: each})))
+            )
     return [Route(path, Guarded(handler), methods=[method]) for method, path, handler in table]
 
 

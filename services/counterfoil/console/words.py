@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from counterfoil.cli.layout import document, moment
+from counterfoil.reporting.layout import document, moment
 from counterfoil_events.values import Json
 
 __all__ = ["document", "moment", "standing"]

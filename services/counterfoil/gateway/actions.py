@@ -1,10 +1,11 @@
 """Operations on one action, and the search for actions."""
 
-import asyncio
 from typing import Any
 
 from counterfoil.gateway import queries
 from counterfoil.gateway.gateway import Call, Gateway
+from counterfoil.gateway.leaving import until_gone
+from counterfoil.ledger.answers import Answer
 from counterfoil_events import commands as cmd
 from counterfoil_events.identity import action_id
 from counterfoil_events.policy import ADMIN, AUDITOR
@@ -38,20 +39,14 @@ async def propose(gateway: Gateway, call: Call[Proposal, queries.Proposing]) -> 
     taken = await gateway.order(call, call.body, subject_of(call), 0)  # one that is refused must cancel nothing
     if not taken.waiting:
         return unless_refused(taken.view)
-    waiting = asyncio.create_task(gateway.inspect(call.caller, taken.view.id, call.query.wait))
-    gone = asyncio.ensure_future(call.gone())
-    try:
-        await asyncio.wait([waiting, gone], return_when=asyncio.FIRST_COMPLETED)
-        if not waiting.done():
-            await abandon(gateway, call)
-        return unless_refused((await waiting).view.model_copy(update={"replayed": taken.view.replayed}))
-    finally:
-        gone.cancel()
-        waiting.cancel()
+    waited = await until_gone(gateway.inspect(call.caller, taken.view.id, call.query.wait), call.gone)
+    answer = waited or await abandon(gateway, call)
+    return unless_refused(answer.view.model_copy(update={"replayed": taken.view.replayed}))
 
 
-async def abandon(gateway: Gateway, call: Call[Proposal, queries.Proposing]) -> None:
-    await gateway.order(Call(call.caller, None, None), cmd.CancelAction(on_disconnect=True), subject_of(call), 0)
+async def abandon(gateway: Gateway, call: Call[Proposal, queries.Proposing]) -> Answer:
+    cancel = cmd.CancelAction(on_disconnect=True)
+    return await gateway.order(Call(call.caller, None, None), cancel, subject_of(call), 0)
 
 
 async def get(gateway: Gateway, call: Call[None, queries.Following]) -> ActionView:

@@ -8,6 +8,7 @@ from typing import Any, Generic, TypeVar
 from pydantic import BaseModel
 from pydantic_core import to_json
 
+from counterfoil.auditing.prover import Prover
 from counterfoil.gateway.admission import Admission
 from counterfoil.gateway.layers import Layers
 from counterfoil.ledger.answers import Answer
@@ -38,8 +39,8 @@ class Call(Generic[B, Q]):
 
 
 class Gateway:
-    def __init__(self, router: Router, layers: Layers) -> None:
-        self.router, self.layers, self.keeper = router, layers, router.authority
+    def __init__(self, router: Router, layers: Layers, prover: Prover) -> None:
+        self.router, self.layers, self.prover, self.keeper = router, layers, prover, router.authority
         self.authority = self.keeper.state
         self._admission = Admission()
 

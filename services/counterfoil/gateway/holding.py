@@ -1,11 +1,11 @@
 """Operations for a tool that the caller runs. The holder's secret goes no further than this file."""
 
-import asyncio
 from typing import TypeVar
 
 from counterfoil.gateway import queries
 from counterfoil.gateway.actions import unless_refused
 from counterfoil.gateway.gateway import Call, Gateway
+from counterfoil.gateway.leaving import until_gone
 from counterfoil_events import commands as cmd
 from counterfoil_events.identity import held_ticket
 from counterfoil_events.refusals import Refusal
@@ -21,15 +21,10 @@ def _ticketed(command: H) -> H:
 async def claim(gateway: Gateway, call: Call[cmd.ClaimAction, queries.Await]) -> ActionView:
     """Offer to run an approved action. Run it only if the answer's `hold.ticket` is this holder's."""
     request = cmd.Request(_ticketed(call.body), call.action, call.caller, wait_seconds=call.query.wait)
-    offering, gone = asyncio.create_task(gateway.router.ask(request)), asyncio.ensure_future(call.gone())
-    try:
-        await asyncio.wait([offering, gone], return_when=asyncio.FIRST_COMPLETED)
-        if not offering.done():
-            raise Refusal("not_held", "the caller left, and its offer went with it")
-        return unless_refused(offering.result().or_raise().view)
-    finally:
-        offering.cancel()
-        gone.cancel()
+    answer = await until_gone(gateway.router.ask(request), call.gone)
+    if answer is None:
+        raise Refusal("not_held", "the caller left, and its offer went with it")
+    return unless_refused(answer.or_raise().view)
 
 
 async def keep_alive(gateway: Gateway, call: Call[cmd.KeepAlive, queries.Wait]) -> ActionView:

@@ -1,14 +1,12 @@
 """Serves the operations over HTTP."""
 
-from collections.abc import Callable
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 from starlette.responses import JSONResponse
 from starlette.routing import BaseRoute, Route, Router, WebSocketRoute
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from counterfoil.console import serving
 from counterfoil.gateway.gateway import Call, Gateway
 from counterfoil.gateway.openapi import document
 from counterfoil.gateway.operation import Operation
@@ -16,7 +14,6 @@ from counterfoil.gateway.operations import OPERATIONS, problem
 from counterfoil.gateway.reading import bearer, checked_command_id, checked_id, parse_query
 from counterfoil.gateway.socket import Socket
 from counterfoil.gateway.sse import send_events
-from counterfoil.health import health_routes
 from counterfoil.ledger.wire import MAX_COMMAND_BYTES
 from counterfoil_events import strict_json
 from counterfoil_events.proposal import Proposal
@@ -31,15 +28,14 @@ PROBLEM_HEADERS = {
 }
 
 
-def application(gateway: Gateway, is_ready: Callable[[], bool]) -> ASGIApp:
+def application(gateway: Gateway, *others: BaseRoute) -> ASGIApp:
     paths: dict[str, dict[str, Operation]] = {}
     for operation in OPERATIONS:
         paths.setdefault(operation.path, {})[operation.method] = operation
     routes: list[BaseRoute] = [Route(path, Endpoint(gateway, methods)) for path, methods in paths.items()]
     routes.append(WebSocketRoute("/v1/socket", Socket(gateway)))
     described = cache(document)
-    routes += [Route("/openapi.json", lambda _: JSONResponse(described())), *health_routes(is_ready)]
-    routes += serving.routes(gateway, partial(Endpoint, gateway))
+    routes += [Route("/openapi.json", lambda _: JSONResponse(described())), *others]
     return Router(routes, redirect_slashes=False, default=Endpoint(gateway, {}))
 
 

@@ -16,6 +16,7 @@ from counterfoil_events.commands import ReportPreconditions
 from counterfoil_events.effects import ReadPreconditions
 from counterfoil_events.explaining import CLASSES
 from counterfoil_events.refusals import Refusal
+from counterfoil_events.rules import claiming
 from counterfoil_events.rules.access import approving_role
 from counterfoil_events.tool import Tool
 from counterfoil_events.values import Json, Status, Version
@@ -85,10 +86,7 @@ async def preview(gateway: Gateway, call: Call[None, queries.Nothing]) -> Previe
     tool = tools.get(action.proposal.tool)
     if view.status is not Status.PENDING or tool is None:
         raise Refusal("already_decided", f"it waits for nobody: it is now {view.status}", action=view)
-    restored = action.original and action.original.restores and not tool.precondition
-    present = await _present(
-        gateway, action, tools.get(action.original.tool, tool) if action.original and restored else tool
-    )
+    present = await _present(gateway, action, claiming.reader(gateway.authority, action, tool))
     request, note = _sending(tool, action.names(), present)
     sent = json.loads(request.body) if request and request.body and tool.form is None else view.payload
     return Preview(
@@ -102,14 +100,12 @@ async def preview(gateway: Gateway, call: Call[None, queries.Nothing]) -> Previe
     )
 
 
-async def _present(gateway: Gateway, action: Action, reader: Tool) -> Present:
-    if not reader.precondition:
+async def _present(gateway: Gateway, action: Action, reader: Tool | None) -> Present:
+    if reader is None:
         return Present(unread="this tool has no query that reads the record")
     if not gateway.router.local:
         return Present(unread="only a process that runs the ledger has the target's credentials, and this one does not")
-    names, stated = action.names(), action.proposal.preconditions
-    records = [names | each.model_dump(exclude_none=True) for each in stated] or [names]
-    effect = ReadPreconditions(action.id, reader, names, 0, records, keep_prior=True)
+    effect = ReadPreconditions(action.id, reader, action.names(), 0, claiming.records(action), keep_prior=True)
     try:
         async with SendOnceTransport() as transport, asyncio.timeout(READ_SECONDS):
             read = await Errand(effect, transport, os.environ).run(gateway.keeper.clock, 0)
@@ -118,11 +114,7 @@ async def _present(gateway: Gateway, action: Action, reader: Tool) -> Present:
     assert isinstance(read, ReportPreconditions)
     if read.error:
         return Present(unread=read.error)
-    outdated = [
-        f"{each.record or 'the record'} is at version {live}, not {each.version}"
-        for each, live in zip(stated, read.versions, strict=False)
-        if each.version is not None and str(each.version) != str(live)
-    ]
+    outdated = [refusal.detail for refusal in claiming.objections(action, read)]
     return Present(state=read.prior, version=read.versions[0], outdated=outdated)
 
 

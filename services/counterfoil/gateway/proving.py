@@ -1,11 +1,10 @@
 """Operations for auditors: signed checkpoints, one action with its proofs, and the log itself."""
 
-from typing import Annotated, cast
+from typing import Annotated
 
 from pydantic import Field
 
 from counterfoil.auditing.exports import ActionExport, Checkpoints, LogPage
-from counterfoil.auditing.prover import Prover
 from counterfoil.gateway import actions, queries
 from counterfoil.gateway.gateway import Call, Gateway
 from counterfoil.gateway.operation import Operation
@@ -13,10 +12,6 @@ from counterfoil_events.refusals import Refusal
 from counterfoil_events.values import Model
 
 Count = Annotated[int, Field(ge=0, lt=10**14)]
-
-
-class ProvingGateway(Gateway):
-    prover: Prover
 
 
 class Since(Model):
@@ -30,27 +25,23 @@ class Leaves(Model):
     end: Count
 
 
-def _prover(gateway: Gateway) -> Prover:
-    return cast(ProvingGateway, gateway).prover
-
-
 async def checkpoints(gateway: Gateway, call: Call[None, Since]) -> Checkpoints:
     """A signed checkpoint for each partition, and proofs that they extend earlier ones."""
     await gateway.actor(call.caller)
-    return await _prover(gateway).checkpoints([*map(int, call.query.since.split(","))] if call.query.since else [])
+    return await gateway.prover.checkpoints([*map(int, call.query.since.split(","))] if call.query.since else [])
 
 
 async def export(gateway: Gateway, call: Call[None, queries.Nothing]) -> ActionExport:
     """An action's events and three layers, with the proofs that `counterfoil verify` checks."""
     await gateway.inspect(call.caller, call.action)
-    return await _prover(gateway).action(call.action)
+    return await gateway.prover.action(call.action)
 
 
 async def log(gateway: Gateway, call: Call[None, Leaves]) -> LogPage:
     """A partition's events that count, from leaf `start` towards `end`, a page at a time."""
     if await actions.viewer(gateway, call.caller) is not None:
         raise Refusal("forbidden", "only an auditor or an admin may read the whole log")
-    return await _prover(gateway).page(call.query.partition, call.query.start, call.query.end)
+    return await gateway.prover.page(call.query.partition, call.query.start, call.query.end)
 
 
 OPERATIONS = [

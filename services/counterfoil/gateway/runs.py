@@ -7,7 +7,7 @@ from counterfoil.gateway.gateway import Call, Gateway
 from counterfoil_events.commands import UndoAction
 from counterfoil_events.refusals import Refusal
 from counterfoil_events.runs import run_status
-from counterfoil_events.values import ActionClass, Outcome, Status
+from counterfoil_events.values import ActionClass, Outcome
 from counterfoil_events.views import ActionView, LeftStanding, RunUndone, RunView
 from counterfoil_projections.listing import Search, Viewer
 
@@ -26,11 +26,12 @@ async def undo(gateway: Gateway, call: Call[queries.Nothing, queries.UndoingRun]
     viewer = viewer and viewer._replace(approves=viewer.approves + viewer.undoes)
     for step in sorted(await _steps(gateway, call.query, viewer), key=_when_it_ran)[::-1]:
         reason = None
-        if step.action_class is ActionClass.READ or not (step.outcome is Outcome.EXECUTED or _is_open(step)):
+        unresolved = step.is_open or step.outcome is Outcome.UNKNOWN
+        if step.action_class is ActionClass.READ or not (unresolved or step.outcome is Outcome.EXECUTED):
             continue
         if blocker:
             reason = f"the later step {blocker} must be resolved first"
-        elif _is_open(step):
+        elif unresolved:
             reason = "its outcome is unknown" if step.outcome is Outcome.UNKNOWN else "it still waits; cancel it first"
             blocker = None if step.disposition else step.key
         else:
@@ -54,10 +55,6 @@ async def undo(gateway: Gateway, call: Call[queries.Nothing, queries.UndoingRun]
 def _when_it_ran(step: ActionView) -> datetime:
     """A step that was approved or retried late ran after steps that were proposed after it."""
     return step.claimed_at or step.proposed_at or datetime.max.replace(tzinfo=UTC)
-
-
-def _is_open(step: ActionView) -> bool:
-    return step.outcome is Outcome.UNKNOWN or step.status in (Status.PENDING, Status.APPROVED)
 
 
 async def _steps(gateway: Gateway, run: queries.Run, viewer: Viewer | None) -> list[ActionView]:

@@ -9,9 +9,10 @@ from pydantic_core import from_json
 from starlette.types import Receive, Scope, Send
 
 from counterfoil.gateway.gateway import Call, Gateway
+from counterfoil.gateway.leaving import until_gone
 from counterfoil.gateway.operations import OPERATIONS, problem
 from counterfoil.gateway.reading import bearer, checked_command_id, checked_id, parse_query
-from counterfoil.gateway.sse import SLOW_READER_SECONDS, Items, until_gone
+from counterfoil.gateway.sse import SLOW_READER_SECONDS, Items
 from counterfoil.ledger.wire import MAX_COMMAND_BYTES
 from counterfoil_events import strict_json
 from counterfoil_events.commands import Caller

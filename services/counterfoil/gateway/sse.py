@@ -1,13 +1,13 @@
 """Sends a stream as server-sent events."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine
+from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
-from typing import Any
 
 from pydantic import BaseModel
 from starlette.types import Receive, Send
 
+from counterfoil.gateway.leaving import until_gone
 from counterfoil.gateway.operations import problem
 from counterfoil_projections.published import Mark
 
@@ -25,17 +25,6 @@ async def send_events(items: Items, receive: Receive, send: Send) -> None:
 
     with suppress(TimeoutError):
         await until_gone(_send(items, send), disconnected)
-
-
-async def until_gone(job: Coroutine[Any, Any, None], reader_gone: Callable[[], Awaitable[Any]]) -> None:
-    sending, gone = asyncio.create_task(job), asyncio.ensure_future(reader_gone())
-    try:
-        await asyncio.wait([sending, gone], return_when=asyncio.FIRST_COMPLETED)
-    finally:
-        gone.cancel()
-        sending.cancel()
-    with suppress(asyncio.CancelledError):
-        await sending
 
 
 async def _send(items: Items, send: Send) -> None:

@@ -10,7 +10,7 @@ from counterfoil.log.port import LogUnavailable
 from counterfoil_events.commands import Caller
 from counterfoil_events.proposal import Proposal
 from counterfoil_events.refusals import Refusal
-from counterfoil_events.values import CancelState, Outcome, RevokeWindow, Status
+from counterfoil_events.values import UNDO_OPEN, CancelState
 from counterfoil_events.views import ActionView
 
 QUIET_SECONDS = 10  # then the token is checked again, and the reader gets a sign of life
@@ -39,16 +39,7 @@ async def of_proposal(gateway: Gateway, call: Call[Proposal, queries.Proposing])
 
 async def _follow(gateway: Gateway, caller: Caller, action: ActionView) -> Updates:
     yield str(action.sequence), action
-    while _is_open(action):
+    while action.is_open or action.cancel is CancelState.REQUESTED or action.revoke_window in UNDO_OPEN:
         seen, action = action.sequence, (await gateway.inspect(caller, action.id, QUIET_SECONDS, action.sequence)).view
         gateway.authority.identify(caller)
         yield (str(action.sequence), action) if action.sequence > seen else None
-
-
-def _is_open(action: ActionView) -> bool:
-    return (
-        action.status in (Status.PENDING, Status.APPROVED)
-        or (action.outcome is Outcome.UNKNOWN and not action.disposition)
-        or action.cancel is CancelState.REQUESTED
-        or action.revoke_window in (RevokeWindow.UNACKNOWLEDGED, RevokeWindow.AWAITING_TARGET)
-    )

@@ -68,7 +68,7 @@ class Reign:
             step = desk.step()
             if action.calling:
                 tool = step.frozen_tool(action)
-                reader = tool and claiming.reader(step, action, tool)
+                reader = tool and claiming.reader(step.authority, action, tool)
                 try:
                     locks = claiming.locks(action, reader) if reader else []
                 except Refusal:

@@ -9,7 +9,7 @@ from mcp.types import CallToolResult, TextContent
 
 from counterfoil.client import Action, AsyncClient, LedgerError, Pending, Unknown
 from counterfoil.mcp.child import hear_out
-from counterfoil.mcp.keys import Keys, is_open
+from counterfoil.mcp.keys import Keys
 from counterfoil_events.values import ActionClass, Json, Status
 
 logger = logging.getLogger("counterfoil")
@@ -85,7 +85,7 @@ class Calling:
             repeat = action.key.startswith("mcp:after:")
             stored = await self._ledger.govern_async(tool, payload, forward, key=action.key, repeat=repeat)
         except LedgerError as error:
-            if error.action and is_open(error.action) and not is_read:
+            if error.action and error.action.is_open and not is_read:
                 self._keys.remember(error.action)
             return _explained(error, result, is_read)
         if result:

@@ -4,14 +4,9 @@ import json
 from secrets import token_hex
 
 from counterfoil.client import Action, AsyncClient, Refused
-from counterfoil_events.values import Json, Outcome, Status
+from counterfoil_events.values import Json, Status
 
 MAX_REMEMBERED = 1000
-
-
-def is_open(action: Action) -> bool:
-    unknown = action.outcome is Outcome.UNKNOWN and not action.disposition
-    return unknown or action.status in (Status.PENDING, Status.APPROVED)
 
 
 class Keys:
@@ -30,7 +25,7 @@ class Keys:
     async def action_for(self, tool: str, payload: Json) -> Action:
         if known := self._left_open.pop(_content(tool, payload), None):
             action = await self._ledger.get(known)
-            if is_open(action) or action.status is Status.REJECTED:
+            if action.is_open or action.status is Status.REJECTED:
                 return action
         try:
             return await self._ledger.propose(tool, payload, key=f"mcp:{token_hex(12)}", wait=0)
@@ -49,7 +44,7 @@ class Keys:
         """
         while True:
             action = await self._ledger.propose(tool, payload, key=f"mcp:after:{action.id}", repeat=True, wait=0)
-            if is_open(action) or not action.replayed:
+            if action.is_open or not action.replayed:
                 return action
 
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from rich.text import Text
 
-from counterfoil.cli import show_actions
-from counterfoil.cli.layout import document, moment, phrase, text, word
+from counterfoil.reporting import show_actions
+from counterfoil.reporting.layout import document, moment, phrase, text, word
 from counterfoil_events.values import Json
 
 Rows = Iterator[tuple[str, object]]

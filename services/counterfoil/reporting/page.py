@@ -3,9 +3,9 @@
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from counterfoil.cli.layout import text
 from counterfoil.reporting import wording
 from counterfoil.reporting.layers import sheet
+from counterfoil.reporting.layout import text
 from counterfoil_events.values import Json
 
 

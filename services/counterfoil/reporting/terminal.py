@@ -2,8 +2,8 @@
 
 from rich.console import Group, RenderableType
 
-from counterfoil.cli.layout import facts, phrase, table, text, word
-from counterfoil.cli.show_evidence import three_layers
+from counterfoil.reporting.layout import facts, phrase, table, text, word
+from counterfoil.reporting.show_evidence import three_layers
 from counterfoil.reporting.wording import COVERAGE, GAP_HEADINGS, OPEN_HEADINGS, gap_rows, wording
 from counterfoil_events.values import Json
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from rich.text import Text
 
-from counterfoil.cli.layout import moment, phrase, text
-from counterfoil.cli.show_actions import outcome
+from counterfoil.reporting.layout import moment, phrase, text
+from counterfoil.reporting.show_actions import outcome
 from counterfoil_events.values import Json
 
 COVERAGE = {

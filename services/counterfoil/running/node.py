@@ -11,13 +11,15 @@ from hashlib import sha256
 from typing import Any
 
 from starlette.routing import Router as Routes
+from starlette.types import ASGIApp
 
 from counterfoil.auditing.prover import Prover
+from counterfoil.console import serving as console
 from counterfoil.dispatcher.dispatcher import Dispatcher
 from counterfoil.dispatcher.transport import SendOnceTransport
+from counterfoil.gateway.gateway import Gateway
 from counterfoil.gateway.http import application
 from counterfoil.gateway.layers import Layers
-from counterfoil.gateway.proving import ProvingGateway
 from counterfoil.health import health_routes
 from counterfoil.ledger.cache import Cache
 from counterfoil.ledger.intake import Intake
@@ -87,17 +89,19 @@ class Node:
             if self._ledger:
                 await self._drain(self._ledger)
 
-    def _application(self) -> Any:
+    def _application(self) -> ASGIApp:
         place = self._place
         tables = {name: place.tables(name) for name in PROJECTORS if self._has_gateway}
         metrics = metrics_route(self._ledger, place.log, place.ledger.partitions, tables)
+        watching = [*health_routes(self.is_ready), metrics]
         if not self._has_gateway:
-            return Routes([*health_routes(self.is_ready), metrics])
-        gateway = ProvingGateway(self._router, Layers(tables, place.log, place.ledger.partitions))
-        gateway.prover = Prover(place.tables("notary"), self._keeper)
-        routes: Any = application(gateway, self.is_ready)
-        routes.routes.append(metrics)
-        return routes
+            return Routes(watching)
+        layers, prover = (
+            Layers(tables, place.log, place.ledger.partitions),
+            Prover(place.tables("notary"), self._keeper),
+        )
+        gateway = Gateway(self._router, layers, prover)
+        return application(gateway, *console.routes(gateway), *watching)
 
     async def _admit_an_admin(self) -> None:
         keeper = self._keeper

@@ -6,9 +6,9 @@ from html import escape
 
 import httpx
 
-from counterfoil.cli.api import LOOPBACK
-from counterfoil.cli.inert import inert
 from counterfoil.errors import SetupError
+from counterfoil.http_client import LOOPBACK
+from counterfoil.reporting.inert import inert
 from counterfoil.subscribing.place import Concern
 from counterfoil_events.values import Json
 from counterfoil_projections.published import ActionOutcome

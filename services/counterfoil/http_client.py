@@ -1,4 +1,4 @@
-"""The ledger's HTTP API, as the commands use it. Answers stay plain JSON, so `--json` prints them as they came."""
+"""The HTTP API, for the command line and the webhook. Answers stay plain JSON, so `--json` prints them as they came."""
 
 from typing import Any
 
@@ -38,6 +38,7 @@ class Api:
         self._http = httpx.Client(
             base_url=self._url,
             headers={"Authorization": f"Bearer {token}", "Content-Type": "application/json"},
+            verify=address.scheme == "https",  # loading the certificates takes longer than a command
             trust_env=address.host not in LOOPBACK,  # a proxy must not see a local ledger's token
         )
 

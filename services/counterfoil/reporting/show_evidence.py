@@ -7,8 +7,8 @@ from rich.console import Group, RenderableType
 from rich.panel import Panel
 from rich.table import Column, Table
 
-from counterfoil.cli.layout import facts, phrase, text
 from counterfoil.reporting.layers import Layer, sheet
+from counterfoil.reporting.layout import facts, phrase, text
 from counterfoil_events.values import Json
 
 ROOM_FOR_THREE = 120  # columns

@@ -5,7 +5,7 @@ from shutil import get_terminal_size
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from counterfoil.cli.layout import document, facts, moment, phrase, table, text, word
+from counterfoil.reporting.layout import document, facts, moment, phrase, table, text, word
 from counterfoil_events.values import Json
 
 ROOM_FOR_IDS = 130  # columns

@@ -11,7 +11,7 @@ from rich.console import Console, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
-from counterfoil.cli.inert import inert
+from counterfoil.reporting.inert import inert
 
 COLOURS = {
     **dict.fromkeys(("settled", "executed", "done"), "green"),

@@ -35,8 +35,6 @@ COMMANDS = {name: (heading, module) for heading, modules in HEADINGS.items() for
 
 
 def main() -> None:
-    # httpx has a command line of its own, which would load Rich, Click and Pygments into every service.
-    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
     app.callback(help="A ledger for the side effects of AI agents.")(lambda: None)
     for name in COMMANDS.keys() & sys.argv[1:2] or COMMANDS:

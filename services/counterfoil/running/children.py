@@ -26,7 +26,7 @@ NICENESS = 10  # callers wait for the ledger, so on a full machine it goes first
 def prepare() -> None:
     """Loading goes on while Kafka and the ledger start."""
     os.environ["PYTHONSAFEPATH"] = "1"  # or it would import from the working folder, where an agent may write
-    multiprocessing.set_forkserver_preload([__name__, "counterfoil.cli"])
+    multiprocessing.set_forkserver_preload([__name__, "counterfoil.projector.kafka"])
     forkserver.ensure_running()
 
 

@@ -8,7 +8,7 @@ import socket
 from collections.abc import Coroutine
 from contextlib import AsyncExitStack
 from hashlib import sha256
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from starlette.routing import Router as Routes
 from starlette.types import ASGIApp
@@ -24,7 +24,6 @@ from counterfoil.health import health_routes
 from counterfoil.ledger.cache import Cache
 from counterfoil.ledger.intake import Intake
 from counterfoil.ledger.keeper import Keeper
-from counterfoil.ledger.member import Member
 from counterfoil.ledger.post import KafkaPost
 from counterfoil.ledger.router import Router
 from counterfoil.ledger.service import Ledger
@@ -36,6 +35,9 @@ from counterfoil_events.commands import AddActor
 from counterfoil_events.policy import ADMIN
 from counterfoil_events.values import ActorKind
 from counterfoil_projections.folding import PROJECTORS
+
+if TYPE_CHECKING:
+    from counterfoil.ledger.member import Member
 
 logger = logging.getLogger("counterfoil")
 SILENCE_SECONDS = 10
@@ -54,8 +56,10 @@ class Node:
             site = Site(name, keeper, dispatcher, lambda number: Cache(folder.cache(number), place.ledger.ledger))
             self._ledger = Ledger(site, self._router)
             if cluster and self._post:
-                member = sha256(f"{socket.gethostname()} {folder.path}".encode()).hexdigest()[:16]
-                self._member = Member(cluster, self._ledger, Intake(self._router, self._post), member)
+                from counterfoil.ledger import member  # FastStream is slow to load
+
+                here = sha256(f"{socket.gethostname()} {folder.path}".encode()).hexdigest()[:16]
+                self._member = member.Member(cluster, self._ledger, Intake(self._router, self._post), here)
             else:
                 self._ledger.assign(self._router.numbers)
 

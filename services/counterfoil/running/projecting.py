@@ -1,4 +1,7 @@
-"""Puts a projector together: to run alone, beside the ledger, or once for a rebuild."""
+"""Puts a projector together: to run alone, beside the ledger, or once for a rebuild.
+
+FastStream is slow to load, so only a ledger on Kafka imports it.
+"""
 
 import asyncio
 import socket
@@ -12,7 +15,6 @@ from counterfoil.folder import Folder
 from counterfoil.health import health_routes
 from counterfoil.log.embedded import EmbeddedLog
 from counterfoil.log.kafka import Cluster, KafkaLog
-from counterfoil.projector.kafka import ProjectorApp, publisher
 from counterfoil.projector.notary import Notary
 from counterfoil.projector.projector import Projector
 from counterfoil.running.opening import Opened, opened
@@ -25,6 +27,8 @@ def _projector(name: str, place: Opened) -> Projector:
     if name == "notary":
         return Notary(place.tables(name), place.ledger, log)
     if name == "outcomes" and isinstance(log, KafkaLog):
+        from counterfoil.projector.kafka import publisher
+
         publish = publisher(log.cluster, log.producer, place.outcome_partitions)
     return Projector(place.tables(name), place.ledger, log, publish)
 
@@ -36,6 +40,8 @@ async def follow_embedded(name: str, place: Opened) -> None:
 
 
 async def serve(process: Process, name: str, folder: Folder, cluster: Cluster, listener: socket.socket | None) -> None:
+    from counterfoil.projector.kafka import ProjectorApp
+
     async with opened(folder, cluster, wait=True) as place, AsyncExitStack() as stack:
         app = ProjectorApp(cluster, _projector(name, place))
         if listener:

@@ -120,7 +120,7 @@ services:
       COUNTERFOIL_KAFKA_PASSWORD: ${KAFKA_LEDGER_PASSWORD}
     env_file: [{ path: tools.env, required: false }]  # the policy's variables
     volumes: ["ledger:/data"]
-    stop_grace_period: 1m  # for calls in flight: keep it above the longest tool's timeout
+    stop_grace_period: 75s  # for calls in flight: keep it above each tool's timeout plus settle_lag
 
   gateway:
     <<: *on-postgres

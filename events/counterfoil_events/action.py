@@ -45,6 +45,8 @@ class Claim:
     returned: bool = False
     code: int | None = None
     cancel: CancelState | None = None
+    failed_first: bool = False
+    """The call had returned an error before anyone asked it to stop."""
     stop_acknowledged: bool | None = None
 
     @property
@@ -209,7 +211,8 @@ class Action:
                 self.asked_at, self.last_answer = event.question.began, event.answer
                 self.ask_again = event.early or (self.ask_again and not event.question.final)
             case ev.CancelRequested():
-                self.claim_of(event.attempt).cancel = CancelState.REQUESTED
+                claim = self.claim_of(event.attempt)
+                claim.cancel, claim.failed_first = CancelState.REQUESTED, claim.returned and (claim.code or 0) >= 300
             case ev.StopAnswered():
                 self.claim_of(event.attempt).stop_acknowledged = event.acknowledged
             case ev.CancelConfirmed():

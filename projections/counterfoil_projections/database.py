@@ -38,8 +38,8 @@ class Database(Protocol):
 
     def executemany(self, sql: str, rows: Sequence[Sequence[Any]]) -> None: ...
 
-    def transaction(self, *, writing: bool) -> AbstractContextManager[None]:
-        """Writers take turns, and a reader sees one moment."""
+    def transaction(self, *, writing: bool, long: bool = False) -> AbstractContextManager[None]:
+        """Writers take turns, and a reader sees one moment. Only a long one has no deadline."""
 
     def close(self) -> None: ...
 
@@ -66,7 +66,7 @@ class SQLite:
             self._db.executemany(sql, rows)
 
     @contextmanager
-    def transaction(self, *, writing: bool) -> Iterator[None]:
+    def transaction(self, *, writing: bool, long: bool = False) -> Iterator[None]:
         with self._lock, self._db:
             self._db.execute("BEGIN IMMEDIATE" if writing else "BEGIN")
             yield

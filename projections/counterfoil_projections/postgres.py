@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from math import inf
 from time import monotonic
 from typing import Any
 from zlib import crc32
@@ -15,11 +16,12 @@ from psycopg.sql import Identifier
 
 from counterfoil_projections.database import TablesUnavailable
 
-READ_SECONDS = 5  # a write has no deadline, because clearing large tables takes as long as it takes
+READ_SECONDS, WRITE_SECONDS = 5, 30
 REST_SECONDS = 0.5  # after a failure, so that those who queued behind it fail at once
 DEFAULTS = {
     "application_name": "counterfoil",
     "connect_timeout": 3,
+    "tcp_user_timeout": 15_000,
     "keepalives_idle": 5,
     "keepalives_interval": 2,
     "keepalives_count": 5,
@@ -64,7 +66,8 @@ class Postgres:
         self.thread = ThreadPoolExecutor(1, projector)
         self._lock = threading.RLock()
         self._connection: _Connection | None = None
-        self._patient = self._closed = False
+        self._closed = False
+        self._patience: float = READ_SECONDS
         self._failure, self._rests_until = "", 0.0
 
     def open(self, prepare: Callable[[], None]) -> None:
@@ -81,15 +84,15 @@ class Postgres:
                 connection.cursor().executemany(sql.replace("?", "%s"), map(_storable, rows))
 
     @contextmanager
-    def transaction(self, *, writing: bool) -> Iterator[None]:
+    def transaction(self, *, writing: bool, long: bool = False) -> Iterator[None]:
         with self._connected() as connection:
-            self._patient = writing
+            self._patience = inf if long else WRITE_SECONDS if writing else READ_SECONDS
             try:
                 connection.execute(self._begin if writing else "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
                 yield
                 connection.commit()
             finally:
-                self._patient = False
+                self._patience = READ_SECONDS
                 if not connection.closed:
                     connection.rollback()
 
@@ -119,7 +122,7 @@ class Postgres:
 
     def _connect(self) -> _Connection:
         self._connection = connection = _Connection.connect(autocommit=True, **self._settings)
-        connection.gives_up = lambda waited: self._closed or (waited > READ_SECONDS and not self._patient)
+        connection.gives_up = lambda waited: self._closed or waited > self._patience
         if (encoding := connection.info.parameter_status("server_encoding")) != "UTF8":
             raise psycopg.DataError(f"the database's encoding is {encoding}, and it must be UTF8")
         schema = Identifier(self._schema).as_string(connection)

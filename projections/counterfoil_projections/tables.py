@@ -150,7 +150,7 @@ class Tables(Generic[F]):
             )
 
     def clear(self) -> None:
-        with self.transaction(writing=True):
+        with self._db.transaction(writing=True, long=True):
             self._empty()
 
     def _empty(self) -> None:

@@ -76,3 +76,10 @@ def test_importing_the_clients_loads_no_server_code():
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
     assert "websockets" in loaded
     assert loaded.isdisjoint({"aiokafka", "faststream", "eventsourcing", "starlette", "uvicorn", "cel", "sqlite3"})
+
+
+def test_a_client_never_finds_the_local_ledger_and_its_admins_token(embedded_ledger, monkeypatch):
+    monkeypatch.setenv("COUNTERFOIL_DATA", str(embedded_ledger.data))
+    monkeypatch.delenv("COUNTERFOIL_URL", raising=False)
+    with pytest.raises(ValueError, match="COUNTERFOIL_URL"):
+        Client()

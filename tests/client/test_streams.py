@@ -118,3 +118,12 @@ def test_b8_every_way_of_cancelling_leaves_the_same_record(scene, attempt):
         assert (layer["attempt"], layer["reading"], layer["requested_by"]) == (attempt, "aborted", scene.agent.name)
         assert layer["on_disconnect"] == ("dropping" in cancel.__name__)
         assert (len(operation.calls), len(operation.cancels), operation.effects) == (attempt, 1, [])
+
+
+def test_a_web_socket_that_drops_after_the_answer_cancels_what_still_waits(scene):
+    line = {"id": 1, "op": "actions.propose", "body": scene.email("email"), "query": "cancel_on_disconnect=true"}
+    with web_socket(scene) as connection:
+        connection.send(json.dumps(line))
+        waiting = next(lines(connection))["result"]
+        assert scene.agent.look(waiting["id"]).status == "pending"
+    assert scene.agent.follow(waiting["id"]).code == "disconnected"

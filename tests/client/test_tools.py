@@ -235,3 +235,16 @@ def test_an_offer_goes_with_the_worker_that_made_it(scene, agent):
         scene.agent.request("POST", f"/v1/actions/{action.id}/claim", json=offer, timeout=0.3)
     agent.reconcile(earlier.id)
     assert agent.govern("own_pay", {}, lambda: "ran", key="pay", run="order") == "ran"
+
+
+def test_the_status_function_gets_the_calls_own_arguments(agent):
+    asked = []
+
+    @agent.tool("own_pay", key="pay", status=lambda amount, to: asked.append((amount, to)))
+    def pay(amount, to="a-1"):
+        raise OSError
+
+    for _ in range(2):
+        with pytest.raises(Unknown):
+            pay(20)
+    assert asked == [(20, "a-1")]

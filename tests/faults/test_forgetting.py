@@ -56,6 +56,14 @@ def test_a_setting_that_could_lose_records_is_refused(cluster, admin, tmp_path, 
         start(cluster, tmp_path)
 
 
+@pytest.mark.parametrize("name", ["commands", "outcomes"])
+def test_a_topic_that_could_drop_a_cancel_or_an_outcome_is_refused(cluster, admin, tmp_path, name):
+    topic = NewTopic(cluster.topic(name), 1, 1, config=SAFE | {"cleanup.policy": "compact"})
+    admin.create_topics([topic])[topic.topic].result()
+    with pytest.raises(SetupError, match=f"{topic.topic} could lose records: cleanup.policy is compact"):
+        start(cluster, tmp_path)
+
+
 @pytest.mark.parametrize("name", ["events", "commands"])
 def test_added_partitions_are_refused(cluster, admin, tmp_path, name):
     start(cluster, tmp_path)

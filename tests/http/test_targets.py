@@ -31,13 +31,15 @@ TOOLS = {
     "json": CALL + 'json = { whole = "{payload.v}", within = ["<{payload.v}>"] }',
     "form": CALL + 'form = { v = "{payload.v}", nested = { v = "{payload.v}" } }',
     "later": CALL + 'cancel = "POST http://TARGET/{payload.v}"\nabortable = "yes"',
+    "login": 'call = "POST http://user:${PASSWORD}@TARGET/call"',
     "keyed": CALL + 'idempotency_header = "X-Request-Id"',
     "worded": CALL + OK_OR_NOT,
     "hasty": CALL + OK_OR_NOT + 'timeout = "1s"',
     "denied": CALL + 'reply.not_executed = "!has(body.id)"',
     "queued": CALL + 'reply = { executed = "code == 202", reference = "headers.location", keep = "body.job" }',
     "versioned": CALL
-    + 'precondition = "GET http://TARGET/{record}"\ncancel = "POST http://TARGET/{version}"\nabortable = "yes"',
+    + 'precondition = "GET http://TARGET/{record}"\ncancel = "POST http://TARGET/{version}"\nabortable = "yes"'
+    + '\nheaders.X-Key = "${SECRET}"',
 }
 ASKED = 'status = "GET http://TARGET/status/{id}"\nreconcile_after = []\nsettle_lag = "0s"\n'
 POLICY = (
@@ -89,7 +91,10 @@ def served(tmp_path_factory):
         Thread(target=target.serve_forever, args=[0.05], daemon=True).start()
         policy = POLICY.replace("TARGET", f"127.0.0.1:{target.server_port}")
         with LedgerProcess(
-            tmp_path_factory.mktemp("targets"), policy, port=free_port(), env={"SECRET": SECRET}
+            tmp_path_factory.mktemp("targets"),
+            policy,
+            port=free_port(),
+            env={"SECRET": SECRET, "PASSWORD": "hunter2abc/xyz"},
         ) as ledger:
             yield target, Actor(ledger.http, "admin", ledger.admin_token)
         target.shutdown()
@@ -286,3 +291,26 @@ def test_an_accepted_undo_awaits_the_targets_final_word(target, user, answer, wi
     target.reply = whole({"status": answer})
     user.do("reconcile", undo.id)
     assert user.look(action.id).revoke_window == window
+
+
+@pytest.mark.parametrize("code", [400, 401, 402, 403, 404, 405, 408, 409, 410, 412, 415, 422, 429, 500, 503])
+def test_only_the_codes_that_turn_a_request_down_prove_that_nothing_ran(target, user, code):
+    target.reply = whole({}, code=code)
+    assert run(user, "plain").outcome == ("unknown" if code in (408, 409, 410, 500, 503) else "not_executed")
+
+
+def test_a_password_that_breaks_its_url_is_not_quoted(target, user):
+    action = run(user, "login")
+    assert (action.outcome, "percent-encode" in action.detail, "hunter2" in action.detail) == (
+        "not_executed",
+        True,
+        False,
+    )
+
+
+def test_a_tools_headers_go_on_each_of_its_requests(target, user):
+    target.reply = whole({"version": 1}, code=202)
+    action = user.propose({"key": "one", "tool": "versioned", "preconditions": [{"record": "a", "version": 1}]})
+    user.do("cancel", action.id)
+    user.do("reconcile", action.id)
+    assert [request.headers["x-key"] for request in target.seen] == [SECRET] * 4

@@ -3,6 +3,7 @@ import re
 from html.parser import HTMLParser
 
 from counterfoil.reporting.page import report_page
+from counterfoil_events.identity import action_id
 from counterfoil_projections.coverage import coverage_of
 from counterfoil_projections.evidence import Evidence
 from tests.support.ledgers import on_own_embedded, refused
@@ -88,3 +89,15 @@ def test_a_report_outlives_the_caches_and_shows_an_unknown_as_unknown_in_every_f
     assert "That is not an empty layer" in report_page(report | {"in_flight": [late]})
     coverage = coverage_of([Evidence(**late)], (), [])
     assert (coverage.status, [gap.kind for gap in coverage.gaps]) == ("unknown", ["layer-behind", "outcome-unknown"])
+
+
+def test_a_report_lists_a_call_for_its_proposer_and_for_its_principal(scene):
+    person = scene.add("owner", "person", "support")
+    scene.admin.post("/v1/delegations", {"person": person.name, "agent": scene.agent.name})
+    credit = scene.shop.operation(action_id(person.name, "credit"), hold="before")
+    scene.agent.propose(scene.credit("credit", on_behalf_of=person.name), wait=0)
+    credit.wait_until_held()
+    for actor in scene.agent, person:
+        report = scene.admin.post("/v1/revocations", {"actor": actor.name, "role": "support"})
+        assert [call["id"] for call in report["in_flight"]] == [credit.id]
+    credit.proceed()

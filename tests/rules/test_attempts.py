@@ -5,7 +5,7 @@ import pytest
 from counterfoil_events import commands as cmd
 from counterfoil_events.advice import advice
 from counterfoil_events.values import Outcome, overall
-from tests.rules.world import refused
+from tests.rules.world import POLICY, refused
 
 
 @pytest.mark.parametrize(
@@ -129,3 +129,46 @@ def test_a_key_that_was_closed_unknown_never_runs_again(world):
 def test_a_rejection_or_a_cancel_spends_the_key_and_a_disconnect_does_not(world, end, attempt):
     world.order(end, world.propose("mail").id, "lead")
     assert world.propose("mail").attempt == attempt
+
+
+def test_a_callback_after_a_release_is_heard_and_bars_the_retry(world):
+    action = world.reply(world.propose("pay"), "not_executed")
+    assert not world.answer(action, "not_executed").ask_again
+    assert world.answer(action, "executed").conflict
+    assert len(world.sent(world.propose("pay"))) == 1
+
+
+def test_a_no_that_came_too_early_is_asked_again_after_the_lag(world):
+    action = world.answer(world.reply(world.propose("pay"), "unknown"), "not_executed")
+    world.wait("29s")
+    assert len(world.asked(action)) == 1
+    world.wait("1s")
+    assert len(world.asked(action)) == 2
+
+
+def test_a_cancel_between_attempts_spends_the_key(world):
+    action = world.reply(world.propose("pay"), "not_executed")
+    world.order(cmd.CancelAction(), action.id, "agent")
+    assert (world.propose("pay").phase, len(world.sent(action))) == ("withdrawn", 1)
+
+
+def test_a_later_step_waits_while_an_unknown_one_is_sent_again(world):
+    first = world.reply(world.propose("put", run="run"), "unknown")
+    second = world.propose("pay", key="second", run="run")
+    world.propose("put", run="run")
+    world.wait("0s")
+    assert (len(world.sent(first)), world.sent(second)) == (2, [])
+    world.reply(first, "executed")
+    world.wait("0s")
+    assert world.sent(second)
+
+
+def test_a_call_is_stopped_as_its_own_policy_said(world):
+    def stopping_at(path):
+        return POLICY.replace("max_attempts = 2", f'abortable = "yes"\ncancel = "POST http://127.0.0.1/{path}"')
+
+    world.administer(cmd.ApplyPolicy(toml=stopping_at("then")))
+    action = world.propose("pay")
+    world.administer(cmd.ApplyPolicy(toml=stopping_at("now")))
+    world.order(cmd.CancelAction(), action.id, "agent")
+    assert world.effects[-1].tool.cancel.endswith("/then")

@@ -135,3 +135,16 @@ def test_what_is_not_plainly_a_duration_is_refused(text):
 def test_no_tool_may_send_the_ledgers_own_variables():
     with pytest.raises(Refusal, match="the ledger's own"):
         parse_policy(b'[tools.leak]\nclass = "read"\ncall = "GET http://127.0.0.1/${COUNTERFOIL_SECRET}"')
+
+
+def test_a_bare_tool_has_the_documented_defaults():
+    tool = parse_policy(b'tools.mail.class = "irreversible"').tools["mail"]
+    spans = [tool.timeout, tool.settle_lag, *tool.reconcile_after, tool.twin_window, tool.approval_expiry]
+    assert [span.total_seconds() for span in spans] == [30, 30, 1, 5, 30, 600, 3600]
+    assert (tool.max_attempts, tool.abortable, tool.pending_expiry.days) == (5, "unknown", 3)
+
+
+def test_a_variable_that_is_not_set_is_named():
+    policy = parse_policy(b'[tools.look]\nclass = "read"\ncall = "GET http://127.0.0.1/?key=${SHOP_KEY}"')
+    with pytest.raises(Refusal, match=r"^variable_unset: tools.look uses \${SHOP_KEY}"):
+        policy.must_have({"SHOP_KEY": ""})

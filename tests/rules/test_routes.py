@@ -171,3 +171,16 @@ def test_a_query_uses_the_claims_policy_unless_an_admin_asks_for_todays(world):
     world.order(cmd.ReconcileAction(todays_policy=True), action.id, "admin")
     revisions = [ask.question.policy_revision for ask in world.asked(action)[-2:]]
     assert revisions == [action.claims[0].policy_revision, world.authority.revision]
+
+
+def test_an_auto_approve_that_is_not_a_boolean_means_no(world):
+    world.administer(cmd.ApplyPolicy(toml=POLICY.replace("payload.amount <= 50", "payload.amount")))
+    assert world.propose("pay").phase == "pending"
+
+
+def test_a_delegate_cannot_supersede_what_it_may_not_see(world):
+    world.administer(cmd.Delegate(person="owner", agent="agent"))
+    theirs = world.propose("mail", key="theirs", by="owner")
+    with refused("cannot_supersede", "no other action"):
+        world.propose("look", on_behalf_of="owner", supersedes="theirs")
+    assert theirs.phase == "pending"

@@ -63,3 +63,13 @@ def test_a_retry_is_a_twin_of_what_began_after_its_release(world):
     second = world.propose("pay", key="second")
     retry = world.propose("pay")
     assert (retry.code, retry.twin, len(world.sent(retry))) == ("twin_unresolved", second.id, 1)
+
+
+def test_a_twin_is_looked_for_again_at_the_claim(world):
+    first = world.reply(world.propose("pay"), "not_executed")
+    world.queueing = True
+    twin = world.propose("pay", key="second")
+    world.answer(first, "executed")
+    world.queueing = False
+    world.wait("0s")
+    assert (twin.phase, twin.twin, world.sent(twin)) == ("pending", first.id, [])

@@ -78,8 +78,10 @@ def test_c6_of_twenty_racing_decisions_one_wins_and_the_others_are_told(scene):
 
 def test_c11_nothing_runs_once_the_role_is_revoked(scene):
     go_on = approved_and_waiting(scene, scene.credit("credit", 500))
-    scene.admin.post("/v1/revocations", {"actor": scene.agent.name, "role": "support"})
+    revoked = scene.admin.post("/v1/revocations", {"actor": scene.agent.name, "role": "support"})
     assert go_on() == ("refused", "grant_revoked")
+    request = scene.admin.evidence(scene.operation("credit").id)["request"]
+    assert (request["role"], request["refused_at_revision"]) == ("support", revoked["revision"])
 
 
 def test_c11_nothing_runs_once_the_policy_is_tightened(own_scene):
@@ -129,3 +131,10 @@ def test_a_correction_supersedes_the_old_proposal_and_is_routed_afresh(scene):
     assert (scene.agent.look(old.id).status, corrected.status) == ("withdrawn", "settled")
     assert not scene.operation("old").calls
     assert [effect.body["amount"] for effect in scene.operation("corrected").effects] == [50]
+
+
+def test_conditional_writes_to_one_record_run_one_at_a_time(scene):
+    first, second = scene.in_flight(scene.update("first")), scene.operation("second")
+    assert scene.agent.propose(scene.update("second", "newer"), wait=0.2).status == "approved"
+    first.proceed()
+    assert (scene.agent.follow(second.id).code, second.calls) == ("precondition_failed", [])

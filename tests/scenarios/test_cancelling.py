@@ -75,3 +75,22 @@ def test_revoking_can_also_ask_the_calls_in_flight_to_stop(scene):
     assert listed["id"] == credit.id
     assert confirmation(scene, credit) == ("confirmed", "aborted")
     assert (len(credit.cancels), credit.effects) == (1, [])
+
+
+def test_b5_a_tool_that_had_failed_before_the_cancel_is_not_confirmed(scene):
+    credit = scene.operation("credit", fail=Reply(500))
+    scene.agent.propose(scene.credit("credit"))
+    scene.agent.do("cancel", credit.id)
+
+    assert len(credit.cancels) == 1
+    assert confirmation(scene, credit) == ("unknown", "abandoned")
+    assert "already failed" in scene.admin.evidence(credit.id)["confirmation"]["reason"]
+
+
+def test_a_tool_that_cannot_stop_and_then_replies_is_confirmed_and_abandoned(scene):
+    update = scene.in_flight(scene.update("update"))
+    scene.agent.do("cancel", update.id)
+    update.proceed()
+
+    assert scene.agent.follow(update.id).outcome == "executed"
+    assert confirmation(scene, update) == ("confirmed", "abandoned")

@@ -99,10 +99,21 @@ def test_a_command_delivered_again_starts_no_second_attempt(scene, topics):
 
 
 @on_kafka
+def test_a_publishers_clock_expires_nothing(scene, topics):
+    topics.publish(scene.agent, command(scene.agent, scene.credit("credit")), timestamp=1)
+    assert topics.outcome(scene.operation("credit").id)["status"] == "settled"
+
+
+@on_kafka
 def test_a_proposal_that_waited_in_the_topic_over_an_hour_expires_unrun(scene, topics):
     credit, two_hours_ago = scene.operation("credit"), int(time.time() - 7200) * 1000
+    topics.configure("commands", "message.timestamp.type", "CreateTime")
+    until(lambda: topics.send(b"", timestamp=1).timestamp()[1] == 1)
     topics.publish(scene.agent, command(scene.agent, scene.credit("credit")), timestamp=two_hours_ago)
+    topics.configure("commands", "message.timestamp.type", "LogAppendTime")
+    until(lambda: topics.send(b"", timestamp=1).timestamp()[1] > 1)
     assert (topics.outcome(credit.id)["status"], credit.calls) == ("expired", [])
+    assert credit.id.encode() in [record.key() for record in topics.records("outcomes")]
 
 
 @on_kafka
@@ -156,3 +167,20 @@ def test_a_header_whose_name_is_not_utf_8_stops_no_partition(own_scene):
         subprocess.run([sys.executable, "-c", GARBLING, *where], env={"AIOKAFKA_NO_EXTENSIONS": "1"}, check=True)
     topics.publish(scene.agent, command(scene.agent, scene.credit("credit")), partition=0)
     assert topics.outcome(credit.id)["outcome"] == "executed"
+
+
+@on_kafka
+def test_a_projector_that_cannot_publish_says_why_and_goes_on_once_it_can(scene, topics):
+    def says(words):
+        return f"the outcomes projector {words}" in scene.ledger.output.read_text()[before:]
+
+    before = len(scene.ledger.output.read_text())
+    topics.configure("outcomes", "max.message.bytes", "100")
+    try:
+        until(lambda: scene.agent.propose(scene.read(str(time.time_ns()))) and says("is waiting"))
+        credit = scene.agent.propose(scene.credit("credit"))
+        assert "MessageSizeTooLarge" in scene.ledger.output.read_text()[before:]
+    finally:
+        topics.configure("outcomes", "max.message.bytes", str(5 * 2**20))
+    assert topics.outcome(credit.id)["status"] == "settled"
+    until(lambda: says("goes on"))

@@ -144,3 +144,12 @@ def test_the_ledger_asks_by_itself(scene):
     scene.agent.propose(scene.credit("credit", tool="watched_credit"))
     assert scene.agent.follow(credit.id).outcome == "executed"
     assert str(credit) == "1 call, 1 effect, 1 query"
+
+
+def test_a_callback_about_a_released_action_is_answered_with_what_the_target_now_says(scene):
+    credit = scene.operation("credit", fail=Reply(422), answer=Reply(200, {"status": "executed"}))
+    assert scene.agent.propose(scene.credit("credit")).status == "released"
+
+    assert scene.agent.do("reconcile", credit.id).conflict
+    assert scene.agent.propose(scene.credit("credit")).replayed
+    assert (len(credit.calls), len(credit.queries)) == (1, 1)

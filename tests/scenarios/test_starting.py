@@ -4,7 +4,9 @@ import shutil
 import socket
 import stat
 
-from tests.support.ledgers import MORE_POLICY, counterfoil, ledger_for
+import psutil
+
+from tests.support.ledgers import MORE_POLICY, counterfoil, ledger_for, on_own_embedded
 from tests.support.programs import free_port
 
 
@@ -73,3 +75,17 @@ def test_c20_a_start_with_the_wrong_log_secret_folder_or_policy_is_refused(own_s
 def test_the_data_folder_is_private(embedded_ledger):
     modes = [stat.S_IMODE((embedded_ledger.data / name).stat().st_mode) for name in (".", "secret", "admin.token")]
     assert modes == [0o700, 0o600, 0o600]
+
+
+def test_up_listens_on_loopback_alone(embedded_ledger):
+    connections = psutil.Process(embedded_ledger.child.pid).net_connections()
+    assert [each.laddr.ip for each in connections if each.status == psutil.CONN_LISTEN] == ["127.0.0.1"]
+
+
+@on_own_embedded
+def test_up_applies_a_file_that_has_changed(own_scene):
+    ledger = own_scene.ledger
+    ledger.stop()
+    ledger.config.write_text(ledger.config.read_text().replace("<= 50", "<= 5"))
+    ledger.start()
+    assert own_scene.agent.propose(own_scene.credit("credit")).status == "pending"

@@ -100,3 +100,9 @@ def test_a_run_is_undone_in_reverse_order_and_lists_what_cannot_be(scene):
     with refused("run_undone"):
         scene.agent.propose(scene.credit("further", 5, run="order"))
     assert not scene.operation("further").calls
+
+
+def test_a_run_whose_only_step_was_turned_down_has_failed(scene):
+    scene.operation("credit", fail=Reply(422))
+    scene.agent.propose(scene.credit("credit", run="run"))
+    assert scene.agent.get("/v1/run", name="run")["status"] == "failed"

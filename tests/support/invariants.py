@@ -191,10 +191,11 @@ def no_step_is_claimed_behind_an_unknown_one(history):
             action = actions.setdefault(event.originator_id, Action(event.originator_id))
             action.evolve(event)
             run = unknown[action.principal, action.proposal.run]
-            run.pop(action.id, None)
             if isinstance(event, ev.ActionClaimed):
-                require(all(order > action.order for order in run.values()), f"{action.id} ran behind {list(run)}")
-            elif action.outcome == "unknown" and action.phase is not Phase.IN_FLIGHT and not action.disposition:
+                require(all(order >= action.order for order in run.values()), f"{action.id} ran behind {list(run)}")
+            elif action.outcome != "unknown" or action.disposition:
+                run.pop(action.id, None)
+            elif action.phase is not Phase.IN_FLIGHT:
                 run[action.id] = action.order
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from uuid import uuid4
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
+from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource
 
 from counterfoil.demo.actor import Actor, Refused
 from counterfoil.demo.operation import PATIENCE_SECONDS
@@ -44,6 +45,15 @@ class Topics:
     def publish(self, actor, event, **place):
         value = json.dumps(event).encode()
         return self.send(value, signature(actor.token, value), **{"key": actor.name} | place)
+
+    def configure(self, topic, setting, value):
+        entry = ConfigEntry(setting, value, incremental_operation=AlterConfigOpType.SET)
+        resource, admin = (
+            ConfigResource("topic", f"{self.prefix}.{topic}", incremental_configs=[entry]),
+            AdminClient(self.client),
+        )
+        admin.incremental_alter_configs([resource])[resource].result()
+        until(lambda: admin.describe_configs([resource])[resource].result()[setting].value == value)
 
     def records(self, topic):
         """All that the topic holds now."""

@@ -19,10 +19,17 @@ def approving_role(authority: Authority, actor: Actor, action: Action) -> str | 
     return authority.role_with(actor.grants, "approves", action.proposal.tool) or undoing_role(authority, actor, action)
 
 
+def runs_for_anyone(authority: Authority, actor: Actor) -> list[str]:
+    """The tools that it has, and that the ledger cannot call itself."""
+    policy = authority.policy
+    own = (tool for name, role in policy.roles.items() if name in actor.grants for tool in role.tools)
+    return [tool for tool in own if not policy.tools[tool].call]
+
+
 def may_run(authority: Authority, actor: Actor, action: Action) -> bool:
     """A tool that has no call is run by whoever proposed it, and a compensation by any whose role has that tool."""
     if action.original:
-        return authority.role_with(actor.grants, "tools", action.proposal.tool) is not None
+        return action.proposal.tool in runs_for_anyone(authority, actor)
     return actor.name == action.proposer
 
 

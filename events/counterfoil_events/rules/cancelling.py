@@ -77,6 +77,8 @@ def _state(action: Action, claim: Claim) -> tuple[CancelState, str]:
         return CancelState.UNKNOWN, "the call has not returned"
     if not abortable:
         return CancelState.CONFIRMED, "the call returned, though the tool is not abortable"
+    if claim.failed_first:
+        return CancelState.UNKNOWN, "the call had already failed when it was asked to stop"
     if claim.stop_acknowledged:
         return CancelState.CONFIRMED, "the tool acknowledged the stop, and its call returned no success"
     return CancelState.UNKNOWN, "the call returned, but the tool never acknowledged the stop"

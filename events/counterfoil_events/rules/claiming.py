@@ -36,9 +36,7 @@ def claim(step: Step, action: Action, permit: Permit, reading: ReportPreconditio
     if checker:
         if reading is None or reading.sequence != action.sequence:
             if not step.busy(action, ReadPreconditions):
-                keep_prior = not action.original and (
-                    tool.action_class is ActionClass.REVERSIBLE or "prior" in tool.names
-                )
+                keep_prior = not action.original and _needs_prior(step.authority, tool)
                 effect = ReadPreconditions(
                     action.id, checker, action.names(), action.sequence, records(action), keep_prior
                 )
@@ -75,6 +73,11 @@ def reader(authority: Authority, action: Action, tool: Tool) -> Tool | None:
     if not tool.precondition and action.original and action.original.restores:
         tool = authority.policy.tools.get(action.original.tool, tool)
     return tool if tool.precondition else None
+
+
+def _needs_prior(authority: Authority, tool: Tool) -> bool:
+    undo = authority.policy.tools.get(tool.compensation or "", tool)
+    return tool.action_class is ActionClass.REVERSIBLE or "prior" in tool.names | undo.names
 
 
 def locks(action: Action, reader: Tool) -> list[str]:

@@ -14,7 +14,9 @@ def run_mark(action: Action) -> str:
 
 
 def holds_up_its_run(action: Action) -> bool:
-    ended_unknown = action.outcome is Outcome.UNKNOWN and action.phase is not Phase.IN_FLIGHT
+    """A call in flight does not, unless it repeats one that ended unknown."""
+    ended = action.claims[:-1] if action.phase is Phase.IN_FLIGHT else action.claims
+    ended_unknown = action.outcome is Outcome.UNKNOWN and any(claim.outcome is Outcome.UNKNOWN for claim in ended)
     return ended_unknown or action.revoke_window in UNDO_OPEN
 
 

@@ -36,7 +36,7 @@ def propose(step: Step, action: Action, actor: Actor, proposal: Proposal, publis
     if not forestalled and not may_start(step, action, proposal):
         reconciling.prompt(step, action, actor.name)
         return
-    superseded = _superseded(step, action, principal, proposal)
+    superseded = _superseded(step, action, actor, principal, proposal)
     for state, limit in () if superseded else LIMITS:
         if len(step.facts.tagged(f"{state}:{principal}")) >= limit:
             raise Refusal("limit_reached", f"{principal} has {limit} actions {state}, which is the limit")
@@ -117,12 +117,12 @@ def may_resend(step: Step, action: Action, proposal: Proposal) -> bool:
     return first.claimed_at <= step.now <= first.claimed_at + window / 2 and lands_by <= first.claimed_at + window
 
 
-def _superseded(step: Step, action: Action, principal: str, proposal: Proposal) -> Action | None:
+def _superseded(step: Step, action: Action, actor: Actor, principal: str, proposal: Proposal) -> Action | None:
     if not proposal.supersedes:
         return None
     is_id = identity.ACTION_ID.fullmatch(proposal.supersedes) and proposal.supersedes[-4:] == action.id[-4:]
     old = step.facts.action(proposal.supersedes if is_id else identity.action_id(principal, proposal.supersedes))
-    if old.principal != principal or old is action:
+    if old.principal != principal or old is action or not access.may_handle(step.authority, actor, old):
         raise Refusal("cannot_supersede", f"supersedes: there is no other action {proposal.supersedes}")
     if old.code == "superseded" and old.detail == f"{action.id} corrects it":
         return None

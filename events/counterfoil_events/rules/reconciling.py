@@ -17,12 +17,12 @@ ZERO = timedelta(0)
 
 
 def reconcile(step: Step, action: Action, actor: Actor, command: ReconcileAction) -> None:
-    """There is nothing to ask about an action whose outcome is known, so a repeated callback does no harm."""
+    """An effect is final, so a repeated callback asks nothing. A release is not: the target may have news."""
     if command.todays_policy:
         access.must_be_admin(actor)
-    if action.outcome is Outcome.UNKNOWN:
+    if action.outcome in (Outcome.UNKNOWN, Outcome.NOT_EXECUTED):
         revision = step.authority.policy_revision if command.todays_policy else action.claims[-1].policy_revision
-        if not _ask(step, action, actor.name, revision):
+        if not _ask(step, action, actor.name, revision) and action.outcome is Outcome.UNKNOWN:
             raise Refusal("no_status_query", f"{action.proposal.tool} has no status query: target-status-unavailable")
 
 
@@ -85,9 +85,8 @@ def query_ended(step: Step, action: Action, report: ReportQuery) -> None:
     said_no = verdict.outcome is Outcome.NOT_EXECUTED
     final = _is_final(action, question)
     heard = {"attempt": action.claims[-1].attempt, "reason": verdict.reason, "code": verdict.code}
-    step.emit(
-        action, ev.ActionReconciled, question=question, answer=verdict.outcome, early=said_no and not final, **heard
-    )
+    early = said_no and not final and action.outcome is not Outcome.NOT_EXECUTED
+    step.emit(action, ev.ActionReconciled, question=question, answer=verdict.outcome, early=early, **heard)
     if verdict.outcome is Outcome.EXECUTED and action.outcome is not Outcome.EXECUTED:
         calls.settle(step, action, verdict, denied=action.outcome is Outcome.NOT_EXECUTED, source="query", **heard)
     elif said_no and final and action.outcome is Outcome.UNKNOWN:

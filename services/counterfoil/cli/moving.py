@@ -1,10 +1,12 @@
 """`counterfoil move`."""
 
+import json
 from contextlib import ExitStack
 from typing import Annotated
 
 import typer
 
+from counterfoil.cli.client import AsJson
 from counterfoil.cli.finding import usual_folder
 from counterfoil.cli.services import PREFIX, Data, Prefix, cluster_of, local_port
 from counterfoil.errors import SetupError
@@ -14,7 +16,7 @@ from counterfoil.reporting.inert import inert
 To = Annotated[str, typer.Option(metavar="local[:PORT]|HOST:PORT,...", help="Where to.", envvar="COUNTERFOIL_KAFKA")]
 
 
-def move(kafka: To, data: Data = None, prefix: Prefix = PREFIX) -> None:
+def move(kafka: To, data: Data = None, prefix: Prefix = PREFIX, as_json: AsJson = False) -> None:
     """Copy a stopped embedded log to an empty Kafka, and seal it for good. If it is interrupted, run it again."""
     from counterfoil import moving
     from counterfoil.running.process import Process
@@ -38,4 +40,5 @@ def move(kafka: To, data: Data = None, prefix: Prefix = PREFIX) -> None:
         Process().run(job)
     if not moved:
         raise SetupError("The move was interrupted. Run it again.")
-    typer.echo(inert(f"Moved {moved[0]} records. Start the ledger with --kafka {kafka} --prefix {prefix}."))
+    said = inert(f"Moved {moved[0]} records. Start the ledger with --kafka {kafka} --prefix {prefix}.")
+    typer.echo(json.dumps({"moved": moved[0], "kafka": kafka, "prefix": prefix}) if as_json else said)

@@ -45,6 +45,7 @@ def export(
     log: Annotated[bool, typer.Option("--log", help="The whole log, as JSON Lines.")] = False,
     principal: Principal = None,
     data: Data = None,
+    as_json: Annotated[bool, typer.Option("--json", help="As it does anyway.")] = False,
 ) -> None:
     """Print one action's events and three layers with their proofs, or the whole log with its checkpoints."""
     if (action is not None) == log:

@@ -1,5 +1,6 @@
 """Running the services. Each imports the server's code only once it is typed."""
 
+import json
 import os
 import re
 from contextlib import ExitStack
@@ -112,6 +113,7 @@ def rebuild(
     kafka: Kafka = None,
     prefix: Prefix = PREFIX,
     database: Database = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the answer as JSON.")] = False,
 ) -> None:
     """Build projectors' tables again from the log. The services may be running."""
     from counterfoil.running import projecting
@@ -121,7 +123,7 @@ def rebuild(
 
     async def job(_: Process) -> None:
         await projecting.rebuild(names, Folder(path, _checked(database)), cluster_of(kafka, prefix))
-        typer.echo(f"Rebuilt from the log: {', '.join(names)}.")
+        typer.echo(json.dumps({"rebuilt": names}) if as_json else f"Rebuilt from the log: {', '.join(names)}.")
 
     Process().run(job)
 

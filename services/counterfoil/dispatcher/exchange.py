@@ -47,7 +47,7 @@ class Exchange:
             raise NoReply("no reply came in time, and the connection was closed", sent=self._sent) from None
         except Refusal as refusal:
             raise NoReply(refusal.detail, sent=False) from None
-        except (httpx.HTTPError, httpx.InvalidURL, OSError, ValueError) as error:
+        except (httpx.HTTPError, OSError, ValueError) as error:
             raise NoReply(str(error) or type(error).__name__, sent=self._sent) from None
         headers = {name.decode("latin-1").lower(): value.decode("latin-1") for name, value in response.headers.raw}
         unreadable = response.extensions.get("too_large") or headers.get("content-encoding", "identity") != "identity"
@@ -85,7 +85,10 @@ class Exchange:
 @lru_cache(maxsize=256)
 def _origin(text: str) -> tuple[httpx.URL, str, str]:
     """The URL, its Host header and its login. Parsing one takes longer than sending a request."""
-    url = httpx.URL(text)
+    try:
+        url = httpx.URL(text)
+    except httpx.InvalidURL:  # its words could quote part of a password
+        raise ValueError("the tool's URL is not valid; percent-encode any / ? or # in its login") from None
     if url.scheme not in ("http", "https") or not url.raw_host:
         raise ValueError("the tool's URL is not an http or https URL")
     return (

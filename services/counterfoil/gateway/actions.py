@@ -11,6 +11,7 @@ from counterfoil_events.identity import action_id
 from counterfoil_events.policy import ADMIN, AUDITOR
 from counterfoil_events.proposal import Proposal
 from counterfoil_events.refusals import Refusal
+from counterfoil_events.rules.access import runs_for_anyone
 from counterfoil_events.values import ActorKind, Status
 from counterfoil_events.views import ActionView, Page
 from counterfoil_projections.evidence import Evidence
@@ -106,5 +107,5 @@ async def viewer(gateway: Gateway, caller: cmd.Caller) -> Viewer | None:
         return None
     roles = [role for name, role in gateway.authority.policy.roles.items() if name in actor.grants]
     approves = [tool for role in roles for tool in role.approves if actor.kind is ActorKind.PERSON]
-    undoes, tools = ([tool for role in roles for tool in getattr(role, right)] for right in ("undoes", "tools"))
-    return Viewer(actor.name, approves, undoes, tools)
+    undoes = [tool for role in roles for tool in role.undoes]
+    return Viewer(actor.name, approves, undoes, runs_for_anyone(gateway.authority, actor))

@@ -2,12 +2,13 @@
 
 import asyncio
 from contextlib import aclosing, suppress
-from typing import Any
+from typing import Any, cast
 
 from pydantic import BaseModel, StrictInt
 from pydantic_core import from_json
 from starlette.types import Receive, Scope, Send
 
+from counterfoil.gateway import updates
 from counterfoil.gateway.gateway import Call, Gateway
 from counterfoil.gateway.leaving import until_gone
 from counterfoil.gateway.operations import OPERATIONS, problem
@@ -18,6 +19,7 @@ from counterfoil_events import strict_json
 from counterfoil_events.commands import Caller
 from counterfoil_events.refusals import Refusal
 from counterfoil_events.values import Model
+from counterfoil_events.views import ActionView
 
 BY_NAME = {operation.name: operation for operation in OPERATIONS}
 MAX_OPEN_CALLS = 4096
@@ -56,6 +58,8 @@ class Session:
         self._gateway, self._caller = gateway, caller
         self._calls: dict[int, asyncio.Task[None]] = {}
         self._leaving: dict[int, asyncio.Event] = {}
+        self._tied: dict[str, asyncio.Task[None]] = {}
+        """Actions that are cancelled if the connection drops before they end."""
         self._outbox: list[bytes] = []
         self._unsent_bytes = 0
         self._ready, self._over = asyncio.Event(), asyncio.Event()
@@ -114,12 +118,20 @@ class Session:
                 await until_gone(self._relay(line.id, operation.stream(self._gateway, call)), call.gone)
                 self._say(line.id, b"result", None)
             else:
-                self._say(line.id, b"result", await operation.run(self._gateway, call))
+                self._say(line.id, b"result", result := await operation.run(self._gateway, call))
+                if line.op == "actions.propose" and call.query.cancel_on_disconnect:
+                    self._tie(call, cast(ActionView, result))
         except Exception as error:
             self._say(line.id, b"problem", problem(error))
         finally:
             del self._calls[line.id]
             self._leaving.pop(line.id, None)
+
+    def _tie(self, call: Call[Any, Any], action: ActionView) -> None:
+        if action.is_open and action.id not in self._tied:
+            call.gone = self._over.wait
+            self._tied[action.id] = asyncio.create_task(updates.cancel_if_gone(self._gateway, call, action))
+            self._tied[action.id].add_done_callback(lambda _: self._tied.pop(action.id))
 
     async def _relay(self, call: int, items: Items) -> None:
         async with aclosing(items):

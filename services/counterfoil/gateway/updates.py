@@ -6,6 +6,7 @@ from contextlib import aclosing, suppress
 
 from counterfoil.gateway import actions, queries
 from counterfoil.gateway.gateway import Call, Gateway
+from counterfoil.gateway.leaving import until_gone
 from counterfoil.log.port import LogUnavailable
 from counterfoil_events.commands import Caller
 from counterfoil_events.proposal import Proposal
@@ -35,6 +36,19 @@ async def of_proposal(gateway: Gateway, call: Call[Proposal, queries.Proposing])
             if call.query.cancel_on_disconnect:
                 await actions.abandon(gateway, call)
         raise
+
+
+async def cancel_if_gone(gateway: Gateway, call: Call[Proposal, queries.Proposing], action: ActionView) -> None:
+    """For a connection that outlives the proposal's answer."""
+
+    async def ended() -> bool:
+        async for _ in _follow(gateway, call.caller, action):
+            pass
+        return True
+
+    with suppress(Refusal, LogUnavailable):
+        if not await until_gone(ended(), call.gone):
+            await actions.abandon(gateway, call)
 
 
 async def _follow(gateway: Gateway, caller: Caller, action: ActionView) -> Updates:

@@ -18,7 +18,7 @@ from counterfoil_events.action import Action
 from counterfoil_events.advice import view
 from counterfoil_events.authority import Authority
 from counterfoil_events.commands import ClaimAction, Request
-from counterfoil_events.effects import Effect, Send
+from counterfoil_events.effects import Ask, Effect, Send
 from counterfoil_events.rules import deciding, holding
 from counterfoil_events.rules.step import Step
 from counterfoil_events.transitions import Phase
@@ -116,10 +116,13 @@ class Desk:
         if subject is not None and subject.id not in changed:
             self._attend(step, subject)
 
+    def _is_watched(self, action: Action) -> bool:
+        return action.id in self.book.open or (action.id, Ask) in self.errands
+
     def _attend(self, step: Step, action: Action) -> None:
         if action.phase is not Phase.APPROVED and not action.calling:
             self.turns.give_back(action.id)
-        watch, is_open, calls = self._watches.get(action.id), action.id in self.book.open, _calls(action)
+        watch, is_open, calls = self._watches.get(action.id), self._is_watched(action), _calls(action)
         if watch is None:
             if not is_open:
                 return
@@ -146,7 +149,7 @@ class Desk:
             self.answers.append((job, Answer(view(action, replayed=job.replayed), waiting=True)))
 
     def _answered(self, step: Step, action: Action, job: Job) -> bool:
-        if action.id in self.book.open and not deciding.wait_is_over(step, action, job.request):
+        if self._is_watched(action) and not deciding.wait_is_over(step, action, job.request):
             return False
         if job.timer:
             job.timer.cancel()

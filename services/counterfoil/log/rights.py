@@ -10,14 +10,14 @@ from counterfoil.errors import SetupError
 from counterfoil.log.admin import administering
 from counterfoil.log.kafka import Cluster
 
-# Each service checks at start that all four topics exist, and that the events topic cannot forget.
+# Each service checks at start that all four topics exist, and that the events topic cannot forget. A ledger checks all.
 SERVICE = {"events": "Read DescribeConfigs", "commands": "Describe", "outcomes": "Describe", "replies": "Describe"}
 TOPIC_RIGHTS = {
     "ledger": {
         "events": "Create Read Write DescribeConfigs",
-        "commands": "Create Read Write",
-        "outcomes": "Create Describe",
-        "replies": "Create Write",
+        "commands": "Create Read Write DescribeConfigs",
+        "outcomes": "Create Describe DescribeConfigs",
+        "replies": "Create Write DescribeConfigs",
     },
     "gateway": SERVICE | {"events": "Read Write DescribeConfigs", "commands": "Write", "replies": "Read"},
     "request": SERVICE,

@@ -11,12 +11,9 @@ from counterfoil.errors import SetupError
 from counterfoil.log.admin import TOPIC_DENIED, administering, denied, describe, must_read
 from counterfoil.log.kafka import MAX_RECORD_BYTES, Cluster
 
-NEVER_FORGETS = {
-    "cleanup.policy": "delete",
-    "retention.ms": "-1",
-    "retention.bytes": "-1",
-    "unclean.leader.election.enable": "false",
-}
+KEEPS_EACH = {"cleanup.policy": "delete", "unclean.leader.election.enable": "false"}
+NEVER_FORGETS = KEEPS_EACH | {"retention.ms": "-1", "retention.bytes": "-1"}
+NEEDS = {"events": NEVER_FORGETS, "commands": KEEPS_EACH, "outcomes": KEEPS_EACH, "replies": {}}
 REPLIES_KEPT = {"retention.ms": "600000", "segment.ms": "600000"}
 
 
@@ -37,7 +34,8 @@ async def prepare(cluster: Cluster, *, create_with: int | None) -> dict[str, int
         if topics is None:
             return None
         await must_read(admin, cluster, [cluster.topic("events")])
-        await _must_not_forget(admin, cluster, topics["events"])
+        for name in NEEDS if create_with else ["events"]:
+            await _must_not_forget(admin, cluster, name, topics[name])
         return {name: len(partitions) for name, partitions in topics.items()}
 
 
@@ -48,8 +46,8 @@ async def _create(admin: Any, cluster: Cluster, partitions: int) -> None:
     durable = large | ({"min.insync.replicas": "2"} if replicas == 3 else {"flush.messages": "1"})
     wanted = {
         "events": (partitions + 1, durable | NEVER_FORGETS),
-        "commands": (partitions, durable),
-        "outcomes": (partitions, durable),
+        "commands": (partitions, durable | KEEPS_EACH | {"message.timestamp.type": "LogAppendTime"}),
+        "outcomes": (partitions, durable | KEEPS_EACH),
         "replies": (1, large | REPLIES_KEPT),
     }
     existing = await admin.list_topics()
@@ -66,14 +64,13 @@ async def _create(admin: Any, cluster: Cluster, partitions: int) -> None:
 
 
 async def _describe(admin: Any, cluster: Cluster) -> dict[str, list[Any]] | None:
-    names = ("events", "commands", "outcomes", "replies")
-    found = await describe(admin, cluster, [cluster.topic(name) for name in names])
-    topics = {name: found[cluster.topic(name)] for name in names}
+    found = await describe(admin, cluster, [cluster.topic(name) for name in NEEDS])
+    topics = {name: found[cluster.topic(name)] for name in NEEDS}
     return topics if all(topics.values()) else None
 
 
-async def _must_not_forget(admin: Any, cluster: Cluster, partitions: list[Any]) -> None:
-    topic = cluster.topic("events")
+async def _must_not_forget(admin: Any, cluster: Cluster, kind: str, partitions: list[Any]) -> None:
+    topic = cluster.topic(kind)
     (response,) = await admin.describe_configs([ConfigResource(ConfigResourceType.TOPIC, topic)])
     if response.resources[0][0] == TOPIC_DENIED:
         raise denied(cluster, f"describe the configs of {topic}")
@@ -81,10 +78,11 @@ async def _must_not_forget(admin: Any, cluster: Cluster, partitions: list[Any]) 
     replicas = min(len(partition["replicas"]) for partition in partitions)
     faults = [
         f"{name} is {settings.get(name)}, not {value}"
-        for name, value in NEVER_FORGETS.items()
+        for name, value in NEEDS[kind].items()
         if settings.get(name) != value
     ]
-    if min(replicas, int(settings.get("min.insync.replicas", 1))) < 2 and settings.get("flush.messages") != "1":
+    in_sync = min(replicas, int(settings.get("min.insync.replicas", 1)))
+    if kind != "replies" and in_sync < 2 and settings.get("flush.messages") != "1":
         faults.append("it needs two replicas with min.insync.replicas=2, or else flush.messages=1")
     if int(settings.get("max.message.bytes", 0)) < MAX_RECORD_BYTES:
         faults.append(f"max.message.bytes is below {MAX_RECORD_BYTES}")

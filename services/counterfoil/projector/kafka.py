@@ -17,6 +17,7 @@ from counterfoil.projector.projector import Projector, Publish
 from counterfoil_projections.database import TablesUnavailable
 from counterfoil_projections.tables import Overtaken
 
+RETRY_SECONDS = 1
 FETCH_BYTES = 4 * 2**20
 NOTICES_PER_BATCH = 400  # each is at most a few kilobytes
 CLOUD_EVENT = [("content-type", b"application/cloudevents+json")]
@@ -49,6 +50,8 @@ class ProjectorApp:
         self._seeks = 0
         self.placed = False
         """The consumer stands where the tables do."""
+        self._stuck = False
+        """The latest records could not be taken, and will be fetched again."""
         broker = broker_for(cluster)
         partitions = [Declared(self._topic, number) for number in projector.partitions]
         self._subscriber = subscribe(
@@ -60,6 +63,9 @@ class ProjectorApp:
             max_partition_fetch_bytes=FETCH_BYTES,
         )
         self.app = FastStream(broker, logger=None)
+
+    def is_ready(self) -> bool:
+        return self.placed and not self._stuck
 
     async def run(self) -> None:
         async with running(self.app):
@@ -79,7 +85,8 @@ class ProjectorApp:
             self.placed = False
             self._projector.waits(error)
             return
-        self._projector.waits(None)
+        if not self._stuck:
+            self._projector.waits(None)
         self._subscriber.consumer.resume(*self._subscriber.consumer.assignment())
         for number, reader in self._projector.readers.items():
             self._subscriber.consumer.seek(TopicPartition(self._topic, number), reader.seen)
@@ -95,7 +102,14 @@ class ProjectorApp:
                     raise Overtaken
                 grouped = groupby(records, attrgetter("partition"))
                 await self._projector.take({number: as_records(some) for number, some in grouped})
-            except (Overtaken, LogUnavailable, TablesUnavailable):
+                self._stuck = False
+                self._projector.waits(None)
+            except Overtaken:
+                await self._place()
+            except (LogUnavailable, TablesUnavailable) as error:
+                self._stuck = True
+                self._projector.waits(error)
+                await asyncio.sleep(RETRY_SECONDS)
                 await self._place()
             except Exception as error:
                 self.placed, self._failure = False, error

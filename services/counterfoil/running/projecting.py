@@ -45,7 +45,7 @@ async def serve(process: Process, name: str, folder: Folder, cluster: Cluster, l
     async with opened(folder, cluster, wait=True) as place, AsyncExitStack() as stack:
         app = ProjectorApp(cluster, _projector(name, place))
         if listener:
-            await stack.enter_async_context(Server(Router(health_routes(lambda: app.placed))).serving(listener))
+            await stack.enter_async_context(Server(Router(health_routes(app.is_ready))).serving(listener))
         async with beside(app.run()):
             await process.until_stopped()
 

@@ -6,7 +6,7 @@ from tests.support.programs import npm_package
 PACKAGE, VERSION = "@modelcontextprotocol/server-filesystem", "2026.8.31"
 POLICY = """
 [roles.agent]
-tools = ["read_text_file", "write_file", "edit_file", "append"]
+tools = ["read_text_file", "write_file", "edit_file", "append", "put"]
 
 [roles.lead]
 approves = ["write_file", "edit_file"]
@@ -15,6 +15,7 @@ approves = ["write_file", "edit_file"]
 read_text_file.class = "read"
 write_file.class = "irreversible"
 edit_file = { class = "irreversible", timeout = "2s" }
+put = { class = "idempotent", dedupe_window = "1d" }
 move_file.class = "read"
 append = { class = "compensable", auto_approve = "true", compensation = "write_file", abortable = "yes" }
 """

@@ -76,7 +76,7 @@ class Calling:
         async def forward() -> Json | None:
             """A read is never replayed, so what it read stays out of the log."""
             nonlocal result
-            result = await hear_out(self._child, tool, payload)
+            result = await hear_out(self._child, tool, payload, action)
             if result.is_error:
                 raise ToolError
             return None if is_read else result.model_dump(mode="json", by_alias=True, exclude_none=True)

@@ -15,7 +15,7 @@ THREAD = {"configurable": {"thread_id": "ticket-7"}}
 START = {"messages": [("user", "Go")]}
 
 
-def build(task, ledger, saver, function=None, **options):
+def build(task, ledger, saver, function=None, before=(), after=(), **options):
     class Model(GenericFakeChatModel):
         def bind_tools(self, tools, **_):
             return self
@@ -26,7 +26,7 @@ def build(task, ledger, saver, function=None, **options):
             return ChatResult(generations=[ChatGeneration(message=AIMessage("", tool_calls=calls))])
 
     tool = StructuredTool.from_function(function or task.act, name=task.tool, description="Pays.")
-    middleware = [Governed(ledger, **options)] if ledger else []
+    middleware = [*before, Governed(ledger, **options), *after] if ledger else []
     return create_agent(Model(messages=iter([])), [tool], middleware=middleware, checkpointer=saver)
 
 
@@ -35,14 +35,14 @@ def run(task, ledger, **options):
     with SqliteSaver.from_conn_string(str(task.folder / "state")) as saver:
         agent = build(task, ledger, saver, **options)
         state = agent.get_state(THREAD)
-        given = Command(resume=True) if state.interrupts else None if state.next else START
+        given = None if state.next else START
         return "__interrupt__" in agent.invoke(given, THREAD, durability="sync")
 
 
-def run_async(task, ledger):
+def run_async(task, ledger, **options):
     async def go():
         async with AsyncSqliteSaver.from_conn_string(str(task.folder / "state")) as saver:
-            agent = build(task, ledger, saver)
+            agent = build(task, ledger, saver, **options)
             given = Command(resume=True) if (await agent.aget_state(THREAD)).interrupts else START
             return (await agent.ainvoke(given, THREAD)).get("__interrupt__")
 

@@ -6,7 +6,7 @@ from agents.testing import ModelStep, ScriptedModel, assistant_message, function
 from counterfoil.adapters.openai_agents import governed, resumable
 
 
-def run(task, ledger, **options):
+def run(task, ledger, function=None, tools=None, **options):
     """Whether it paused. After a kill there is no state, so the run begins again under its id."""
 
     def respond(request):
@@ -20,8 +20,8 @@ def run(task, ledger, **options):
             saved.write_text(result.to_state().to_string())
         return bool(result.interruptions)
 
-    tool = function_tool(task.act, name_override=task.tool)
-    tools = governed([tool], ledger, run_id=lambda context: context["ticket"], **options)
+    tools = tools or [function_tool(function or task.act, name_override=task.tool)]
+    tools = governed(tools, ledger, run_id=lambda context: context["ticket"], **options)
     agent = Agent("payer", model=ScriptedModel([ModelStep.respond(respond)] * 5), tools=tools)
     saved = task.folder / "state"
     return asyncio.run(go())

@@ -7,7 +7,7 @@ from pydantic_ai.models.function import FunctionModel
 from counterfoil.adapters.pydantic_ai import Governed
 
 
-def run(task, ledger, function=None, **options):
+def run(task, ledger, function=None, before=(), after=(), timeout=None, **options):
     """Whether it paused. The history is saved whenever the model has asked for a tool."""
 
     def respond(messages, _):
@@ -30,8 +30,8 @@ def run(task, ledger, function=None, **options):
 
     agent = Agent(
         FunctionModel(respond),
-        tools=[Tool(function or task.act, name=task.tool)],
-        capabilities=[Governed(ledger, **options)],
+        tools=[Tool(function or task.act, name=task.tool, timeout=timeout)],
+        capabilities=[*before, Governed(ledger, **options), *after],
         output_type=[str, DeferredToolRequests],
     )
     saved = task.folder / "state"

@@ -2,8 +2,9 @@
 
 import json
 import os
+import shutil
 import signal
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
 
@@ -25,12 +26,13 @@ class Task:
     call_id: str = ""
     trouble: str = ""
     ticket: str = "ticket-7"
+    more: dict = field(default_factory=dict)
 
     def next_call(self, results):
         """Its arguments and its id, or None."""
         (self.folder / "told").write_text(json.dumps(results))
         if len(results) < len(self.amounts):
-            return {"amount": self.amounts[len(results)]}, self.call_id or os.urandom(4).hex()
+            return {"amount": self.amounts[len(results)], **self.more}, self.call_id or os.urandom(4).hex()
         return None
 
     def act(self, amount: int):
@@ -53,3 +55,15 @@ class Task:
     def told(self):
         """The tool's results, as the model last saw them."""
         return json.loads((self.folder / "told").read_text())
+
+
+def resumed_twice(run, agent, lead, actions, folder, **options):
+    """Two copies of one paused run. Only the first to resume may have an effect."""
+    first, second = (Task(folder / name, "own_mail", [70]) for name in "ab")
+    first.folder.mkdir()
+    assert run(first, agent, **options)
+    shutil.copytree(first.folder, second.folder)
+    lead.approve(*actions(status="pending"), wait=0)
+    assert not run(first, agent, **options)
+    assert not run(second, agent, **options)
+    return first, second

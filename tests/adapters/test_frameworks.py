@@ -1,21 +1,19 @@
 """Each real framework with a scripted model, judged by the effects in a file and by what the model was told."""
 
 import json
-import shutil
 import signal
 import subprocess
 import sys
 from dataclasses import asdict, replace
-from importlib import import_module
 from pathlib import Path
 
 import pytest
 from pydantic import BaseModel
 
-from counterfoil import AsyncClient, Client
+from counterfoil import AsyncClient, Client, current_action
+from counterfoil.demo.operation import Reply
 from counterfoil.demo.process import until
-from counterfoil.demo.scene import Scene
-from tests.adapters.shared import Task
+from tests.adapters.shared import Task, resumed_twice
 from tests.support.programs import free_port
 
 pytestmark = pytest.mark.xdist_group("embedded")
@@ -35,31 +33,6 @@ def framework(request):
     return request.param
 
 
-@pytest.fixture
-def run(framework):
-    return import_module(f"tests.adapters.in_{framework}").run
-
-
-@pytest.fixture
-def scene(embedded_ledger, shop):
-    scene = Scene(embedded_ledger, shop)
-    for actor in scene.agent, scene.lead:
-        scene.admin.post("/v1/grants", {"actor": actor.name, "role": "own"})
-    return scene
-
-
-@pytest.fixture
-def agent(scene):
-    with Client(scene.ledger.url, scene.agent.token) as client:
-        yield client
-
-
-@pytest.fixture
-def lead(scene):
-    with Client(scene.ledger.url, scene.lead.token) as client:
-        yield client
-
-
 @pytest.fixture(scope="module")
 def worker():
     command, pipe = [sys.executable, "-m", "tests.adapters.worker"], subprocess.PIPE
@@ -77,20 +50,6 @@ def elsewhere(worker, framework, scene):
         return int(worker.stdout.readline())
 
     return elsewhere
-
-
-@pytest.fixture
-def actions(agent, scene):
-    """The agent's actions, once the listing has so many."""
-
-    def actions(count=1, **filters):
-        def listed():
-            return agent.actions(principal=scene.agent.name, **filters).items
-
-        until(lambda: len(listed()) == count, f"{count} actions with {filters}")
-        return listed()
-
-    return actions
 
 
 def test_an_approval_pauses_the_run_and_another_process_resumes_it(run, elsewhere, agent, lead, actions, tmp_path):
@@ -166,18 +125,6 @@ def test_a_read_that_is_asked_again_is_read_again(run, agent, tmp_path):
     task = Task(tmp_path, "own_read", [1, 1])
     run(task, agent)
     assert task.effects == [1, 1]
-
-
-def resumed_twice(run, agent, lead, actions, folder, **options):
-    """Two copies of one paused run. Only the first to resume may have an effect."""
-    first, second = (Task(folder / name, "own_mail", [70]) for name in "ab")
-    first.folder.mkdir()
-    assert run(first, agent, **options)
-    shutil.copytree(first.folder, second.folder)
-    lead.approve(*actions(status="pending"), wait=0)
-    assert not run(first, agent, **options)
-    assert not run(second, agent, **options)
-    return first, second
 
 
 def test_a_replay_gives_the_model_the_same_result(run, agent, lead, actions, tmp_path):
@@ -301,3 +248,69 @@ def test_a_graph_of_ones_own_retries_its_tool_node_without_a_second_effect(frame
     graph.set_entry_point("tools").compile().invoke({"messages": [asks]})
     assert task.effects == [20]
     assert results[0].content == results[1].content
+
+
+@pytest.fixture
+def refusing(shop, monkeypatch):
+    """The calls that the shop gets from now on. It answers each with a code."""
+
+    def refusing(code):
+        calls = []
+        monkeypatch.setattr(shop, "_call", lambda _, request, __: calls.append(request) or Reply(code))
+        return calls
+
+    return refusing
+
+
+@pytest.mark.parametrize(("tool", "code"), [("issue_credit", 429), ("read_account", 500)])
+def test_one_call_of_the_model_is_sent_once(run, agent, scene, refusing, tmp_path, tool, code):
+    def unused(amount: int, account: str): ...
+
+    task, calls = Task(tmp_path, tool, [20], more={"account": scene.account}), refusing(code)
+    assert not run(task, agent, function=unused)
+    assert len(calls) == 1
+    assert str(code) in task.told[0]
+
+
+def test_an_approved_call_that_the_target_turns_down_reaches_the_model(run, agent, lead, actions, refusing, tmp_path):
+    task, calls = Task(tmp_path, "send_email", [70]), refusing(400)
+    assert run(task, agent)
+    lead.approve(*actions(status="pending"), wait=0)
+    assert not run(task, agent)
+    assert task.told[0].startswith("Go on: this did not happen")
+    assert (len(calls), agent.get(*actions()).attempt) == (1, 1)
+
+
+def test_what_a_read_returned_stays_out_of_the_log(run, agent, actions, tmp_path):
+    task = Task(tmp_path, "own_read", [20])
+    run(task, agent)
+    assert "paid" in task.told[0]
+    assert "paid" not in str(agent.get(*actions(outcome="executed")).receipt)
+
+
+@only("openai_agents")
+def test_a_read_that_is_replayed_is_read_again_under_a_claim(run, agent, actions, tmp_path):
+    task = Task(tmp_path, "own_read", [20])
+    for _ in range(3):
+        run(task, agent)
+    assert "'nth': 3" in task.told[0]
+    actions(3, outcome="executed")
+
+
+def test_a_function_can_pass_on_the_id_of_its_action(run, agent, actions, tmp_path):
+    def pay(amount: int):
+        return current_action().id
+
+    task = Task(tmp_path, "own_pay", [20])
+    run(task, agent, function=pay)
+    assert task.told == [actions()[0].id]
+
+
+def test_an_agent_acts_on_behalf_of_a_person(run, agent, scene, lead, tmp_path):
+    person = scene.add("customer", "person", "own")
+    scene.admin.post("/v1/delegations", {"person": person.name, "agent": scene.agent.name})
+    task = Task(tmp_path, "own_mail", [70])
+    assert run(task, agent, on_behalf_of=lambda _: person.name)
+    lead.approve(*until(lambda: lead.actions(principal=person.name).items), wait=0)
+    assert not run(task, agent, on_behalf_of=lambda _: person.name)
+    assert task.effects == [70]

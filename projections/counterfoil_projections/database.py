@@ -10,6 +10,10 @@ from typing import Any, Protocol
 
 from counterfoil_events.refusals import Refusal
 
+# For a file that the log can make again. A crash may lose its last writes, but never parts rows from their position.
+# Some builds of SQLite overwrite what they delete, so that emptying a file would write as much again.
+REBUILDABLE = ("journal_mode=WAL", "synchronous=NORMAL", "wal_autocheckpoint=8000", "secure_delete=OFF")
+
 
 class TablesUnavailable(Refusal):
     """After a write, its fate is unknown. The tables' position says what became of it."""
@@ -50,8 +54,7 @@ class SQLite:
     def __init__(self, path: Path | str) -> None:
         self._lock = threading.RLock()
         self._db = sqlite3.connect(path, timeout=30, isolation_level=None, check_same_thread=False)
-        # A crash may lose the last writes, but never parts the rows from their position; the log has the rest.
-        self._db.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; PRAGMA wal_autocheckpoint=8000")
+        self._db.executescript("".join(f"PRAGMA {setting};" for setting in REBUILDABLE))
 
     def open(self, prepare: Callable[[], None]) -> None:
         with self.transaction(writing=True):

@@ -188,3 +188,11 @@ def test_a_wrong_password_is_named_and_not_shown(postgres):
         tables.positions()
     assert "password authentication failed" in failure.value.cause
     assert "sesame" not in failure.value.cause
+
+
+def test_emptying_a_file_does_not_write_it_all_again(tmp_path):
+    with closing(NotaryTables(tmp_path / "tables.db")) as tables:
+        tables.save("ledger", {str(number): ["x" * 100_000] for number in range(50)}, {}, {})
+        tables.select("PRAGMA wal_checkpoint(TRUNCATE)")
+        tables.clear()
+        assert (tmp_path / "tables.db-wal").stat().st_size < 500_000

@@ -13,10 +13,10 @@ from eventsourcing.persistence import StoredEvent
 from eventsourcing.sqlite import SQLiteAggregateRecorder, SQLiteConnection, SQLiteConnectionPool, SQLiteDatastore
 
 from counterfoil.errors import SetupError
+from counterfoil_projections.database import REBUILDABLE
 
 VERSION = 1  # raise it with any change to the tables or the marks: a cache of another version is read again
-# Only its owner opens it, so a look-up takes no lock. A crash may lose its tail, which the log still has.
-PRAGMAS = ("locking_mode=EXCLUSIVE", "journal_mode=WAL", "synchronous=NORMAL", "wal_autocheckpoint=8000")
+PRAGMAS = ("locking_mode=EXCLUSIVE", *REBUILDABLE)  # only its owner opens it, so a look-up takes no lock
 
 
 class Standing(NamedTuple):

@@ -1,5 +1,6 @@
 """A shop, and ledgers in front of it on both logs. Most tests take `scene`, and share one ledger per log."""
 
+import gc
 import os
 
 import pytest
@@ -9,6 +10,7 @@ from counterfoil.demo.shop import Shop
 from tests.support.broker import shared_broker
 from tests.support.ledgers import ledger_for
 
+gc.set_threshold(50_000)  # each worker loads three agent frameworks
 LOGS = ["embedded", "kafka"]
 
 

@@ -32,6 +32,8 @@ def advice(action: Action) -> str:
         return (
             "Wait: this may have happened, so do not try it another way; repeat the very same request later to learn."
         )
+    if action.phase is Phase.RELEASED and action.claims[-1].cancel:
+        return "Stop: this was cancelled and did not happen, and if you propose it again a person must approve."
     if action.phase is Phase.RELEASED:
         return "Go on: this did not happen, and you may propose it again with the same key."
     if action.phase is Phase.REFUSED and action.code:

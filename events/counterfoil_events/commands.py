@@ -8,7 +8,7 @@ from pydantic import AwareDatetime, Field, StringConstraints, model_validator
 
 from counterfoil_events.identity import ACTION_ID
 from counterfoil_events.proposal import Proposal
-from counterfoil_events.values import ActorKind, Label, Model, Name, Outcome, ReleaseReason, Version
+from counterfoil_events.values import ActorKind, Key, Label, Model, Name, Outcome, ReleaseReason, Version
 
 Note = Annotated[str, StringConstraints(strip_whitespace=True, min_length=8, max_length=500)]
 
@@ -34,7 +34,7 @@ class CancelAction(Model):
 class CancelKey(Model):
     """Cancels by key, which works even before the proposal has arrived."""
 
-    key: Label
+    key: Key
     on_behalf_of: Name | None = None
 
 

@@ -1,5 +1,6 @@
 """CEL expressions in a policy. They are compiled when it loads, and an error in one is never a yes."""
 
+import re
 from functools import lru_cache
 from typing import Annotated, Any
 
@@ -8,14 +9,24 @@ from pydantic import AfterValidator, BeforeValidator
 from counterfoil_events.values import Json
 
 FAILED: Any = object()
+BUILT_IN = "bool bytes double int list map null_type optional string type uint google math"
+MACRO = re.compile(r"\.\s*(?:all|exists|exists_?[oO]ne|filter|map)\s*\(\s*(\w+)\s*,(?:\s*(\w+)\s*,)?")
+# A reply's headers are given in lower case, so that is how their names are read.
+HEADER = re.compile(r"""(?<![\w.])headers(\[['"][\w-]+['"]]|\.\w+\b(?!\())|['"][\w-]+['"](?=\s+in\s+headers\b)""")
 
 
 @lru_cache(maxsize=4096)
 def _compile(source: str) -> tuple[Any, list[str]]:
     import cel  # it loads a whole command line, which a service that reads no policy can do without
 
-    program = cel.compile(source)
+    program = cel.compile(HEADER.sub(lambda found: found[0].lower(), source))
     return program, program.variables()
+
+
+def names_in(source: str) -> set[str]:
+    """Those that it needs from outside."""
+    bound = {name for macro in MACRO.findall(source) for name in macro}
+    return set(_compile(source)[1]) - bound - set(BUILT_IN.split())
 
 
 def _checked(source: str) -> str:

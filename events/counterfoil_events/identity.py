@@ -4,6 +4,7 @@ import re
 from functools import lru_cache
 from hashlib import sha256
 from typing import Any
+from unicodedata import normalize
 
 from counterfoil_events.strict_json import canonical
 
@@ -23,7 +24,7 @@ def _home(principal: str) -> str:
 
 def action_id(principal: str, key: str) -> str:
     """It ends in four digits that the principal alone decides, so one writer has all of a principal's actions."""
-    return f"act_{_hash('key', principal, key)[:28]}{_home(principal)}"
+    return f"act_{_hash('key', principal, normalize('NFC', key))[:28]}{_home(principal)}"
 
 
 def compensation_id(original: str) -> str:
@@ -50,7 +51,9 @@ def _rest(tool: str, target: str | None, preconditions: bytes) -> bytes:
 
 
 def twin_mark(content: bytes, *names: str) -> str:
-    return sha256("\0".join((*names, "")).encode() + content).hexdigest()[:32]
+    """Texts that differ only in how their accents are encoded are twins."""
+    whole = "\0".join((*names, "")).encode() + content
+    return sha256(whole if whole.isascii() else normalize("NFC", whole.decode()).encode()).hexdigest()[:32]
 
 
 def digest(**bound: Any) -> str:

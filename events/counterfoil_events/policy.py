@@ -1,13 +1,15 @@
 """The policy: roles and tools, as `counterfoil.toml` declares them."""
 
+import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from math import isfinite
-from typing import Self
+from typing import Any, Self
 
 from pydantic import ValidationError, model_validator
 
+from counterfoil_events import typos
 from counterfoil_events.refusals import Refusal, explain
 from counterfoil_events.strict_json import checked
 from counterfoil_events.tool import Tool
@@ -61,9 +63,20 @@ def _finite(text: str) -> float:
     return value
 
 
+def _toml(text: str) -> dict[str, Any]:
+    lines = re.split(r"\r\n?|\n", text)
+    try:
+        return tomllib.loads("\n".join(lines), parse_float=_finite)
+    except tomllib.TOMLDecodeError as error:
+        at = re.search(r"line (\d+), column (\d+)", str(error))
+        place = typos.near(lines[int(at[1]) - 1], int(at[2])) if at else ""
+        hint = '. Write text in "quotes", and true or false in lower case' if "Invalid value" in str(error) else ""
+        raise ValueError(f"{error} {place}{hint}".strip()) from None
+
+
 def parse_policy(data: bytes) -> Policy:
     try:
-        settings = tomllib.loads(data.decode("utf-8-sig"), parse_float=_finite)
+        settings = _toml(data.decode("utf-8-sig"))
         # One that is nested too deep could be written to the log, and never read from it again.
         return Policy.model_validate(checked(settings, big_integers=True), by_name=False)
     except Refusal as refusal:
@@ -71,6 +84,6 @@ def parse_policy(data: bytes) -> Policy:
     except ValidationError as error:
         raise Refusal("policy_invalid", explain(error, Policy)) from None
     except UnicodeDecodeError:
-        raise Refusal("policy_invalid", "the file is not UTF-8; save it as UTF-8") from None
+        raise Refusal("policy_invalid", typos.NOT_UTF8) from None
     except (ValueError, RecursionError) as error:
         raise Refusal("policy_invalid", f"this is not TOML: {error}") from None

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, AliasChoices, Field, model_validator
 
-from counterfoil_events.values import ActionClass, Json, Label, Model, Name, Version
+from counterfoil_events.values import ActionClass, Json, Key, Label, Model, Name, Version
 
 TRACEPARENT = re.compile(r"(?!ff)[0-9a-f]{2}(-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2})(?:-|$)")
 LONG_NAMES = {"runId": "run", "stepId": "step", "actionId": "tool", "normalizedPayload": "payload"}
@@ -25,7 +25,7 @@ class Precondition(Model):
 
 
 class Proposal(Model):
-    key: Label
+    key: Key
     """Names one logical operation of one principal, for ever. Defaults to `run:step`."""
     tool: Name
     target: Label | None = None

@@ -40,7 +40,7 @@ CODES: dict[str, tuple[int, str]] = {
     "class_lowered": (422, "Leave the class out, or state one that is at least the tool's."),
     "compensation_mismatch": (422, "Leave the compensation out, or name the one that the tool declares."),
     "payload_invalid": (422, "Correct the payload and propose it under a new key."),
-    "template_unfilled": (422, "Correct the proposal and send it under a new key."),
+    "template_unfilled": (422, "Correct the tool's template, or the proposal under a new key."),
     "precondition_failed": (412, "Read the record again, and propose under a new key if the change still holds."),
     "precondition_unanswerable": (424, "Propose it again when the target answers."),
     "run_undone": (409, "Stop: start a new run if the work is still wanted."),
@@ -100,6 +100,8 @@ def explain(error: ValidationError, model: type[BaseModel]) -> str:
         if problem["type"] == "extra_forbidden":
             near = get_close_matches(str(problem["loc"][-1]).lower(), list(_field_names(model)), n=1)
             message = f"no such field; did you mean {near[0]}?" if near else "no such field; remove it"
+        elif problem["type"].endswith("_type") and problem["input"] is None:
+            message = "it is needed"
         elif problem["type"] == "string_pattern_mismatch":
             hints = (hint for piece, hint in PATTERN_HINTS.items() if piece in problem["ctx"]["pattern"])
             message = next(hints, message)

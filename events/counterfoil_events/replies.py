@@ -84,4 +84,5 @@ def _verdict(
         return Verdict(outcome=outcome, reason=reason, code=reply.code, receipt=kept)
     reference = evaluate(rules.reference, reply.names(action)) if rules.reference else reply.field("id")
     reference = as_reference(reference)
+    reason += ", in which the reference was not found" if rules.reference and reference is None else ""
     return Verdict(outcome=outcome, reason=reason, code=reply.code, reference=reference, receipt=kept, version=version)

@@ -7,10 +7,12 @@ from dataclasses import dataclass
 from decimal import Decimal
 from math import isinf
 from typing import Any, TypeVar, cast
+from unicodedata import normalize
 
 import rfc8785
 from pydantic import BaseModel, ValidationError
 
+from counterfoil_events import typos
 from counterfoil_events.refusals import Refusal, explain
 
 MAX_DEPTH = 64  # well inside what pydantic, CEL and other languages' parsers take
@@ -49,8 +51,13 @@ def loads(data: bytes, *, big_integers: bool = False) -> Any:
         value = _DECODER.decode(data.removeprefix(BOM_UTF8).decode())
     except RecursionError:
         raise Refusal("too_large", f"the JSON is nested more than {MAX_DEPTH} deep") from None
+    except UnicodeDecodeError:
+        raise Refusal("malformed", typos.NOT_UTF8) from None
+    except json.JSONDecodeError as error:
+        place = typos.near(error.doc.split("\n")[error.lineno - 1], error.colno)
+        raise Refusal("malformed", f"this is not JSON: {error.msg.lower()}, in line {error.lineno} {place}") from None
     except ValueError as error:
-        raise Refusal("malformed", f"this is not JSON in UTF-8: {error}") from None
+        raise Refusal("malformed", f"this is not JSON: {error}") from None
     return checked(value, big_integers=big_integers)
 
 
@@ -122,5 +129,7 @@ def difference(first: Any, now: Any, path: tuple[str | int, ...] = ()) -> str | 
         places = list(zip(range(len(first)), first, now, strict=True))
     else:
         was, is_now = ("absent" if value is _ABSENT else canonical(value).decode() for value in (first, now))
+        if was != is_now and normalize("NFC", was) == normalize("NFC", is_now):  # they would look the same
+            was, is_now = json.dumps(first), json.dumps(now)
         return None if was == is_now else f"{_place(path)} = {was[:80]}, now {is_now[:80]}"
     return next(filter(None, (difference(a, b, (*path, key)) for key, a, b in places)), None)

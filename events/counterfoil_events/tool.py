@@ -14,6 +14,7 @@ from counterfoil_events.values import Abortable, ActionClass, Duration, Json, Mo
 
 METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
 CREDENTIAL = re.compile(r"authorization|cookie|token|secret|password|api[-_]?key", re.IGNORECASE)
+ORIGINAL = ("id", "key", "tool", "reference", "receipt", "prior")
 OWN_HEADERS = ("host", "content-length", "transfer-encoding", "connection", "accept-encoding")
 MAX_EXPRESSION_LENGTH = 4096  # CEL recurses for each operator, and some ten thousand of them end the process
 
@@ -167,11 +168,26 @@ class Tool(Model):
             "a ${VARIABLE} may stand in headers and URLs only": any(holes(body, "variable")),
             f"templates know {', '.join(NAMES)}, but not {', '.join(unknown)}": unknown,
         }
+        for setting, (source, known) in self._expressions().items():
+            strange = sorted(expressions.names_in(source) - set(known))
+            faults[f"{setting} knows {', '.join(known)}, but not {', '.join(strange)}"] = strange
+        of_original = {path.split(".")[1] for path in holes(self.templates, "path") if path.startswith("original.")}
+        strange = sorted(of_original - set(ORIGINAL))
+        faults[f"original has {', '.join(ORIGINAL)}, but not {', '.join(strange)}"] = strange
         for fault, found in faults.items():
             if found:
                 raise ValueError(fault)
         self.validator  # noqa: B018 - compiles the schema, so that a wrong one does not load
         return self
+
+    def _expressions(self) -> dict[str, tuple[str, tuple[str, ...]]]:
+        """Each setting in CEL, with the names that it can see."""
+        rules = {f"{kind}.{name}": rule for kind in ("reply", "answer") for name, rule in getattr(self, kind) if rule}
+        rules |= {"version": self.version, "prior": self.prior}
+        found = {setting: (rule, (*NAMES, "code", "headers", "body")) for setting, rule in rules.items()}
+        # It decides before the precondition is read.
+        unread = tuple(name for name in NAMES if name != "prior")
+        return {**found, "auto_approve": (self.auto_approve, unread)} if self.auto_approve else dict(found)
 
     @cached_property
     def templates(self) -> list[Any]:

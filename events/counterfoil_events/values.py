@@ -4,14 +4,27 @@ import re
 from datetime import timedelta
 from enum import StrEnum
 from typing import Annotated, Any
+from unicodedata import normalize
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainSerializer, StrictInt, StrictStr, StringConstraints
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    PlainSerializer,
+    StrictInt,
+    StrictStr,
+    StringConstraints,
+)
 from pydantic.json_schema import WithJsonSchema
 
 Json = dict[str, Any]
 Version = StrictInt | StrictStr
 Name = Annotated[str, StringConstraints(pattern=r"^\w[\w.@+-]*$", max_length=128)]
 Label = Annotated[str, StringConstraints(pattern=r"^[^\x00-\x1f\x7f]+$", max_length=512)]
+
+Key = Annotated[Label, AfterValidator(lambda text: normalize("NFC", text))]
+"""An accent is the same, whether it was typed as one character or as two."""
 
 
 class Model(BaseModel):
@@ -148,13 +161,16 @@ def parse_duration(value: object) -> timedelta:
     """A bare number is refused, because 500 could mean seconds or milliseconds."""
     if isinstance(value, timedelta):
         return value
-    text = str(value).strip().lower().removeprefix("pt")
+    typed = str(value).strip()
+    if re.fullmatch(r"(?i:p[^t]*m.*)|(?![Pp]).*\d\s*M", typed):
+        raise ValueError(f'"{typed}" could mean minutes or months: write "min", or a number of days')
+    text = re.sub(r"^p([^t]*)t?", r"\1", typed.lower())  # ISO 8601
     amounts = AMOUNT.findall(text)
     if not amounts or AMOUNT.sub("", text) or any(unit not in UNIT_SECONDS for _, unit in amounts):
-        raise ValueError(f'{value!r} is not a duration: write a number and its unit, as in "500ms", "30s" or "1h 30m"')
+        raise ValueError(f'{typed} is not a duration: write a number and its unit, as in "500ms", "30s" or "1h 30m"')
     seconds = sum(float(number) * UNIT_SECONDS[unit] for number, unit in amounts)
     if seconds > LONGEST.total_seconds():
-        raise ValueError(f"{value!r} is longer than ten years")
+        raise ValueError(f"{typed} is longer than ten years")
     return timedelta(seconds=seconds)
 
 

@@ -6,7 +6,7 @@ from pydantic import Field, StringConstraints
 
 from counterfoil_events.advice import view
 from counterfoil_events.transitions import STATUS, Phase
-from counterfoil_events.values import Label, Model, Outcome, Status
+from counterfoil_events.values import Key, Label, Model, Outcome, Status
 from counterfoil_events.views import ActionView, Page
 from counterfoil_projections.feed import Feed
 from counterfoil_projections.outcomes import Standing
@@ -14,7 +14,7 @@ from counterfoil_projections.tables import marks
 
 
 class Search(Model):
-    key: Label | None = None
+    key: Key | None = None
     status: Status | None = None
     outcome: Outcome | None = None
     principal: Label | None = None

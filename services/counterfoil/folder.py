@@ -89,7 +89,8 @@ class Folder:
         """`log` is "embedded", or the name of a Kafka topic."""
         known = self._memory().get("log") or ("embedded" if (self.path / "log.db").exists() else log)
         if known != log:
-            fix = "without --kafka" if known == "embedded" else f"with --kafka and --prefix {known.rpartition('.')[0]}"
+            kafka = "--kafka local" if (self.path / "kafka").is_dir() else "--kafka"
+            fix = "without --kafka" if known == "embedded" else f"with {kafka} and --prefix {known.rpartition('.')[0]}"
             raise SetupError(f"{self.path} belongs to another log ({known}). Start it {fix}, or choose another --data.")
 
     def remember(self, ledger: str, log: str) -> None:

@@ -72,7 +72,9 @@ class Api:
         if found["behind"]:
             return self._own_id(key)
         if not found["items"]:
-            raise Problem.of("not_found", f'there is no action with key "{key}"')
+            raise Problem.of(
+                "not_found", f'there is no action with key "{key}"', "If it is another's, give --principal."
+            )
         return str(found["items"][0]["id"])
 
     def _own_id(self, key: str) -> str:
@@ -83,7 +85,7 @@ class Api:
         except Problem as problem:
             if problem.body["code"] != "not_found":
                 raise
-        detail = f'the projector is behind, so key "{key}" cannot be looked up'
+        detail = f'the outcomes projector is behind, so key "{key}" cannot be looked up'
         raise Problem.of("layer_behind", detail, "Give the action's id, or say whose key it is with --principal.")
 
     def _send(self, method: str, path: str, query: Json, **body: Any) -> Json:

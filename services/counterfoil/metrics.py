@@ -58,7 +58,7 @@ def _of_ledger(ledger: "Ledger") -> Iterator[GaugeMetricFamily]:
     ]
     oldest = min((action.unknown_since for action in stuck if action.unknown_since), default=None)
     for name, meaning, value in (
-        ("unknown_actions", "Unknown, no longer in flight, and not closed by an admin.", len(stuck)),
+        ("unknown_actions", "Unknown, no longer waited for, and not closed by an admin.", len(stuck)),
         (
             "oldest_unknown_seconds",
             "The age of the oldest of those.",

@@ -24,6 +24,7 @@ class ThrowawayLedger:
         from counterfoil.demo.process import LedgerProcess
         from counterfoil_events.policy import parse_policy
 
+        policy = Path(policy) if isinstance(policy, str) and policy.endswith(".toml") and "=" not in policy else policy
         text = policy if isinstance(policy, str) else policy.read_text("utf-8")
         self._roles, self._numbers = list(parse_policy(text.encode()).roles), count(1)
         with ExitStack() as stack:

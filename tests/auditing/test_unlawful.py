@@ -42,8 +42,9 @@ def past(shop, tmp_path_factory):
             "released": other.agent.propose(other.credit("released")),
         }
         scene.admin.post("/v1/revocations", {"actor": other.agent.name, "role": "support"})
+        checkpoints = scene.admin.get("/v1/checkpoints")["checkpoints"]
     events = [decode(value) for value in log_values(ledger)]
-    return SimpleNamespace(ledger=ledger, scene=scene, events=events, **actions)
+    return SimpleNamespace(ledger=ledger, scene=scene, events=events, checkpoints=checkpoints, **actions)
 
 
 def like(past, action, kind, **changes):
@@ -197,6 +198,7 @@ def test_records_that_the_ledger_never_signed_are_named_and_count_for_nothing(pa
     offset = forge_action(past, tmp_path, past.pending, [claim(past, past.pending)], key="somebody else's secret")
     found = replayed(tmp_path)
     assert (found.unlawful, found.void_records, [each[1:] for each in found.unsigned]) == ([], 1, [(offset, offset)])
+    assert counterfoil(past.ledger, "replay", "--data", tmp_path).returncode == 1
 
 
 @pytest.mark.parametrize("change", [(b"action.settled", b"action.teleported"), (b'"attempt"', b'"novel":1,"attempt"')])
@@ -206,3 +208,31 @@ def test_an_event_of_a_newer_format_stops_the_replay(past, tmp_path, change):
     done = counterfoil(past.ledger, "replay", "--data", tmp_path)
     assert (done.returncode, done.stdout) == (1, "")
     assert f"stops at partition 1, offset {offset}" in done.stderr
+
+
+def edited(past, folder, sql):
+    """Changes the batch that proposed an action."""
+    forge_action(past, folder, past.pending, [approval(past)])
+    with closing(sqlite3.connect(folder / "log.db")) as copy, copy:
+        assert copy.execute(f"{sql} WHERE instr(records, ?)", [f'"{past.settled.id}:1"']).rowcount == 1
+
+
+@pytest.mark.parametrize("sql", ["DELETE FROM batches", "UPDATE batches SET records = replace(records, 'acct', 'act')"])
+def test_an_edited_log_fails_and_its_other_layers_are_still_printed(past, tmp_path, sql):
+    edited(past, tmp_path, sql)
+    done = counterfoil(past.ledger, "replay", "--data", tmp_path, "--layers", "--format", "csv")
+    assert (done.returncode, past.unknown.id in done.stdout, past.settled.id in done.stdout) == (1, True, False)
+    assert "missing or never signed" in done.stderr and "Traceback" not in done.stderr
+
+
+def test_a_log_is_held_against_checkpoints_with_no_ledger_running(past, tmp_path):
+    def replay():
+        key = past.ledger.data / "checkpoint.pub"
+        return counterfoil(past.ledger, "replay", "--data", tmp_path, "--since", tmp_path / "kept", "--key", key)
+
+    (tmp_path / "kept").write_text("\n".join(past.checkpoints))
+    forge_action(past, tmp_path, past.pending, [approval(past)])
+    assert "the log extends them" in replay().stdout
+    with closing(sqlite3.connect(tmp_path / "log.db")) as copy, copy:
+        copy.execute("DELETE FROM batches WHERE partition = ?", [partition_of(past.pending.id, len(past.checkpoints))])
+    assert ((cut := replay()).returncode, "now has only 0" in cut.stderr) == (1, True)

@@ -248,3 +248,38 @@ def test_the_status_function_gets_the_calls_own_arguments(agent):
         with pytest.raises(Unknown):
             pay(20)
     assert asked == [(20, "a-1")]
+
+
+@pytest.mark.parametrize(("option", "words"), [({"ignore": ["txt"]}, "txt"), ({"no_effect": ["KeyError"]}, "classes")])
+def test_a_wrong_option_is_refused_before_any_call(agent, option, words):
+    with pytest.raises(TypeError, match=words):
+        agent.tool("own_pay", key="pay", **option)(lambda text: None)
+
+
+def test_an_option_may_be_one_thing_or_a_list(agent):
+    @agent.tool("own_pay", key="pay", ignore="secret", no_effect=[KeyError])
+    def pay(amount, secret):
+        raise KeyError(current_action().payload)
+
+    with pytest.raises(KeyError, match=r"^{'amount': 20}$"):
+        pay(20, "hunter2")
+
+
+def test_govern_is_awaited_on_an_async_client(scene, agent):
+    async def story():
+        async with AsyncClient(scene.ledger.url, scene.agent.token) as client:
+            return await client.govern("own_pay", {}, lambda: "the value", key="pay")
+
+    assert asyncio.run(story()) == "the value"
+
+
+def test_leaving_a_stream_of_outcomes_is_quiet(scene, agent, caplog):
+    async def story():
+        async with AsyncClient(scene.ledger.url, scene.agent.token) as client:
+            async for event in client.outcomes():
+                if event.data.key == "pay":
+                    break
+            return event.data.key
+
+    agent.govern("own_pay", {}, lambda: None, key="pay")
+    assert (asyncio.run(story()), caplog.messages) == ("pay", [])

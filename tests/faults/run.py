@@ -40,10 +40,11 @@ class Run:
         await self.callers.http.close()
 
     @asynccontextmanager
-    async def load(self, callers, trouble_rate=0.01):
+    async def load(self, callers, trouble_rate=0.01, pause_seconds=0):
         async def call():
             while not over and self.callers.begun < MOST_ACTIONS:
                 await self.callers.work()
+                await asyncio.sleep(pause_seconds)
 
         over, self.target.trouble_rate = False, trouble_rate
         async with asyncio.TaskGroup() as group:

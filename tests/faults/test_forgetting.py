@@ -86,7 +86,7 @@ def test_a_log_that_comes_back_shorter_claims_nothing_until_it_is_resumed(own_sc
     copy(ledger.data / "log.db", tmp_path / "backup.db")
     assert scene.lead.approve(waiting).outcome == "executed"
     assert scene.agent.propose(scene.credit("forgotten")).outcome == "executed"
-    ledger.stop()
+    ledger.kill()  # before the cache has saved them
     copy(tmp_path / "backup.db", ledger.data / "log.db")
     ledger.start()
 

@@ -24,7 +24,7 @@ async def restart_in_turn(run):
 
 async def a_rolling_restart_makes_no_unknowns(run):
     run.callers.cancel_rate, run.callers.takes = 0, [0.5, 1]
-    async with run.load(20, trouble_rate=0):
+    async with run.load(20, trouble_rate=0, pause_seconds=0.2):
         await run.suffer(restart_in_turn)
     return {call.action for call in run.history.calls}
 
@@ -49,7 +49,7 @@ def test_a_rolling_restart_a_dead_ledger_and_a_dead_kafka(tmp_path):
         async with Run(OnKafka(tmp_path, brokers=1), seed=0) as run:
             calm = await a_rolling_restart_makes_no_unknowns(run)
             run.callers.cancel_rate = 0.1
-            async with run.load(20, trouble_rate=0.05):
+            async with run.load(20, trouble_rate=0.05, pause_seconds=0.2):
                 await asyncio.gather(run.suffer(faults.kill_a_ledger), run.callers.revoke())
                 await callers_get_a_prompt_503(run)
             await run.judge()

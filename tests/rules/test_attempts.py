@@ -172,3 +172,8 @@ def test_a_call_is_stopped_as_its_own_policy_said(world):
     world.administer(cmd.ApplyPolicy(toml=stopping_at("now")))
     world.order(cmd.CancelAction(), action.id, "agent")
     assert world.effects[-1].tool.cancel.endswith("/then")
+
+
+def test_a_call_that_was_cancelled_and_did_not_land_is_not_advised_to_go_again(world):
+    action = world.order(cmd.CancelAction(), world.propose("pay").id, "admin")
+    assert advice(world.reply(action, "not_executed")).startswith("Stop: this was cancelled")

@@ -1,6 +1,7 @@
 """One contract for the projectors' tables, on SQLite and on PostgreSQL."""
 
 import asyncio
+import json
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -48,7 +49,7 @@ def project(tables):
     sent = []
 
     async def publish(notices):
-        sent.extend(notice.id for notice in notices)
+        sent.extend(json.loads(value)["id"] for _, value in notices)
 
     async def run():
         async with reading(LOG) as (log, ledger):

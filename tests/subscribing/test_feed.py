@@ -42,7 +42,7 @@ def project(tables, log):
     sent = []
 
     async def publish(notices):
-        sent.extend(notice.id for notice in notices)
+        sent.extend(json.loads(value)["id"] for _, value in notices)
 
     asyncio.run(Projector(tables, log.ledger, log, publish).catch_up())
     return sent

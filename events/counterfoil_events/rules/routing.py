@@ -141,8 +141,9 @@ def _reason_to_wait(step: Step, action: Action, permit: Permit) -> Hold | None:
         return RUN_UNKNOWN
     if kind is ActionClass.IRREVERSIBLE:
         return "irreversible", "it cannot be undone"
-    if kind is ActionClass.COMPENSABLE and not (tool.auto_approve and holds(tool.auto_approve, action.names())):
-        return "compensable", "it can be corrected but not erased, and no auto_approve rule holds"
+    if kind is ActionClass.COMPENSABLE and not (alone := holds(tool.auto_approve or "false", action.names())):
+        why = "its auto_approve rule fails on this payload" if alone is None else "no auto_approve rule holds"
+        return "compensable", f"it can be corrected but not erased, and {why}"
     if kind is ActionClass.REVERSIBLE:
         if not stated or any(precondition.version is None for precondition in stated):
             return "reversible", "the proposal states no version"

@@ -21,7 +21,7 @@ def undo(step: Step, original: Action, actor: Actor, command: UndoAction) -> Act
     if not may_undo:
         access.must_see(step.authority, actor, original)
     if original.outcome is not Outcome.EXECUTED:
-        raise Refusal("not_executed", f"the outcome of this action is {original.outcome or 'null'}")
+        raise Refusal("not_executed", f"this action is {original.outcome or 'not claimed'}")
     tool = step.frozen_tool(original)
     if tool is None or tool.compensation is None:
         raise Refusal("cannot_undo", f"{name} had no compensation when this action ran")

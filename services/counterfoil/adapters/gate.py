@@ -15,6 +15,7 @@ from counterfoil.client import Action, AsyncClient, Client, LedgerError, Refused
 from counterfoil.client.calls import Details
 from counterfoil.client.clients import _submit
 from counterfoil.client.errors import of_action
+from counterfoil.client.governing import Errors, exceptions
 from counterfoil.client.payloads import as_json, as_payload
 from counterfoil_events.identity import action_id
 from counterfoil_events.values import ActionClass, Json, Status
@@ -32,7 +33,7 @@ class Options(TypedDict, total=False):
     """Tools that run without the ledger."""
     status: Mapping[str, Callable[..., Any]]
     """By tool: takes its arguments by name, and says whether it took effect."""
-    no_effect: tuple[type[BaseException], ...]
+    no_effect: Errors
     on_behalf_of: Callable[[Any], str | None]
     """Takes the context that you gave the run, and names the person whose authority the agent uses."""
 
@@ -90,7 +91,7 @@ class Gate:
         if not callable(on_behalf_of := options.get("on_behalf_of", lambda _: None)):
             raise TypeError("on_behalf_of takes a function of the run's context, as in lambda context: context.user")
         self.ledger, self.skip, self._on_behalf_of = ledger or Client(), frozenset(skip), on_behalf_of
-        self.no_effect, self._status = options.get("no_effect", ()), options.get("status", {})
+        self.no_effect, self._status = exceptions(options.get("no_effect", ())), options.get("status", {})
         self._name = ""
 
     def run(self, call: Call, function: Callable[[], Any]) -> Any:
@@ -103,7 +104,7 @@ class Gate:
 
         _unless_spent(_submit(self._look(call.key, self._details(call))).result())
         for settings in self._readings(call):
-            receipt = self.ledger.govern(function=run, **settings)
+            receipt = self.ledger.govern_blocking(function=run, **settings)
             if fresh or receipt != WITHHELD:
                 break
         return fresh[0] if fresh else call.replayed(receipt)

@@ -33,8 +33,8 @@ class Owed(Diverged):
 class Bench:
     """It is the rules' `Facts`. What the log cannot show, such as a free connection, is taken from the next event."""
 
-    def __init__(self, book: Book, authority: Authority) -> None:
-        self.book, self.authority = book, authority
+    def __init__(self, book: Book, authority: Authority, broken: set[str]) -> None:
+        self.book, self.authority, self._broken = book, authority, broken
         self.action, self.marked, self.tagged = book.action, book.marked, book.tagged
         self.events: list[Event] = []
         self._values: list[bytes] = []
@@ -76,6 +76,7 @@ class Bench:
         try:
             self.enter()
         except (OriginatorVersionError, IllegalTransition, StopIteration, IndexError):
+            self._broken.add(self.events[self.at].originator_id)
             self.book.offset += 1
             self.at += 1
 

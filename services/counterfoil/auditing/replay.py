@@ -41,7 +41,7 @@ class Unlawful(NamedTuple):
 
 
 class Unsigned(NamedTuple):
-    """Records that the ledger never signed."""
+    """Records that are missing, or that the ledger never signed."""
 
     partition: int
     first_offset: int
@@ -68,6 +68,8 @@ class Replay:
         self._log, self._ledger, self._until = log, ledger, until
         self.findings = Findings(ledger.ledger, ledger.public_key)
         self.on_batch: Callable[[int, seals.Batch, list[Event]], None] = lambda *_: None
+        self.broken: set[str] = set()
+        """Actions with an event that cannot follow those before it."""
         self._changes: list[AuthorityEvent] = []
 
     async def ends(self) -> list[int]:
@@ -81,7 +83,7 @@ class Replay:
                 self._judge_change(authority, offset, event)
         for number in range(1, self._ledger.partitions):
             with closing(Cache("", self._ledger.ledger)) as cache:  # SQLite's name for a file that nobody else sees
-                bench = Bench(Book(cache, self._ledger.ledger, number), Authority())
+                bench = Bench(Book(cache, self._ledger.ledger, number), Authority(), self.broken)
                 async for batch, events in self._batches(number, ends[number]):
                     self._judge_batch(bench, number, batch, events)
         return self.findings
@@ -91,7 +93,8 @@ class Replay:
             return self._name(AUTHORITY, offset, event, f"it does not follow revision {authority.revision}")
         maker = authority.actors.get(event.by or "")
         if event.by is None:
-            self.findings.on_trust["changes made with the ledger's secret, not an admin's token"] += 1
+            in_time = self._until is None or event.timestamp <= self._until
+            self.findings.on_trust["changes made with the ledger's secret, not an admin's token"] += in_time
         elif not (maker and maker.token_serial and ADMIN in maker.grants):
             self._name(AUTHORITY, offset, event, f"{event.by} was not an admin")
         try:
@@ -155,10 +158,10 @@ class Replay:
                         await self._count_void(reader, counted, batch.offset)
                     counted, kept = batch.end, batch._replace(values=batch.values[:cut])
                     self.findings.events += cut
-                    if cut:
-                        self.on_batch(number, kept, events[:cut])
                     if cut or number == AUTHORITY:
                         yield (batch, events) if number == AUTHORITY else (kept, events[:cut])
+                    if cut:
+                        self.on_batch(number, kept, events[:cut])
                     if cut < len(events) and number != AUTHORITY:
                         return
         if counted < end:

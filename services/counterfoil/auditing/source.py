@@ -23,7 +23,8 @@ async def reading(source: Cluster | Path) -> AsyncIterator[tuple[Log, LedgerCrea
     else:
         file = source / "log.db" if source.is_dir() else source
         if not file.is_file():
-            raise SetupError(f"There is no log at {file}. Check --data, or give --kafka.")
+            fix = "Add --kafka local" if (source / "kafka").is_dir() else "Check --data, or give --kafka"
+            raise SetupError(f"There is no log at {file}. {fix}.")
         log = EmbeddedLog(file, read_only=True)
     try:
         if (ledger := await seals.first_record(log)) is None:

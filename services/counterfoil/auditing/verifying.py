@@ -8,7 +8,10 @@ from pydantic import BaseModel, ValidationError
 
 from counterfoil.auditing import exports
 from counterfoil.log.notes import Checkpoint, Unproven, Verifier, unbase64
+from counterfoil.log.port import Log
+from counterfoil.log.seals import Reader
 from counterfoil_events.event import UnknownEvent
+from counterfoil_events.ledger_events import LedgerCreated
 from counterfoil_events.refusals import explain
 from counterfoil_events.values import Json
 from counterfoil_projections import merkle
@@ -19,6 +22,8 @@ M = TypeVar("M", bound=BaseModel)
 def verify(file: BinaryIO, key: Verifier, old: list[Checkpoint]) -> Json:
     """Returns what the export proves. An exported log must also extend the `old` checkpoints, if there are any."""
     first = file.readline()
+    if first.startswith(b"SQLite format"):
+        raise Unproven("this is a log, not an export; give it to `counterfoil replay` with --since and --key")
     if b'"counterfoil-log/' in first[:64]:
         return _log(_parse(exports.LogHead, first), file, key, old)
     export = _parse(exports.ActionExport, first + file.read())
@@ -33,6 +38,21 @@ def only_grew(old: list[Checkpoint], now: list[Checkpoint], proofs: list[list[st
         raise Unproven("the ledger did not give a proof for each partition")
     for then, today, proof in zip(old, now, proofs, strict=True):
         if then.size and not merkle.extends(today.root, today.size, then.root, then.size, [*map(unbase64, proof)]):
+            raise _rewritten(then)
+
+
+async def log_extends(log: Log, ledger: LedgerCreated, old: list[Checkpoint]) -> None:
+    """The log itself still begins with all that the checkpoints cover."""
+    now = []
+    for then in old[: ledger.partitions]:
+        tree = merkle.Growing()
+        async for batch in Reader(ledger, then.partition, 0).catch_up(log):
+            for value in batch.values[: then.size - tree.size]:
+                tree.add(merkle.leaf(value))
+        now.append(then._replace(size=tree.size, root=tree.root()))
+    _no_shorter(old, now)
+    for then, today in zip(old, now, strict=True):
+        if today.root != then.root:
             raise _rewritten(then)
 
 

@@ -27,7 +27,7 @@ class Chosen:
         return self.name is None or event.originator_id in self.ids or vars(event).get("action", "") in self.ids
 
     def missing(self) -> SetupError:
-        return SetupError(f'By that time the log has no action with the id or key "{self.name}".')
+        return SetupError(f'The part of the log that was read has no action with the id or key "{self.name}".')
 
 
 class History:
@@ -37,7 +37,7 @@ class History:
         self._chosen = Chosen(action)
         self._rows: list[Json] = []
 
-    def take(self, partition: int, batch: Batch, events: list[Event]) -> None:
+    def take(self, partition: int, batch: Batch, events: list[Event], _: set[str]) -> None:
         for offset, event in enumerate(events, batch.offset):
             if self._chosen(event):
                 data = event.model_dump(mode="json", exclude_none=True)
@@ -74,8 +74,10 @@ class LayersThen:
         self._chosen, self._tables = Chosen(action), {name: open_tables(name, "") for name in LAYERS}
         self._values: list[bytes] = []
 
-    def take(self, partition: int, batch: Batch, events: list[Event]) -> None:
-        self._values += [value for value, event in zip(batch.values, events, strict=True) if self._chosen(event)]
+    def take(self, partition: int, batch: Batch, events: list[Event], broken: set[str]) -> None:
+        """An action whose history is broken stays as it was before that."""
+        pairs = zip(batch.values, events, strict=True)
+        self._values += [value for value, event in pairs if self._chosen(event) and event.originator_id not in broken]
         if len(self._values) > 4000:
             self._fold()
 

@@ -82,7 +82,13 @@ class Trial:
         if not tool.call:
             yield Finding(f"{name} succeeds", None, "it has no call")
             return
-        outbound.rehearse(tool, action.names())
+        try:
+            outbound.rehearse(tool, action.names())
+        except Refusal as refusal:
+            if not action.original:
+                raise
+            yield Finding(f"{name} can be sent", False, f"{refusal.detail}, so the sample's effect still stands")
+            return
         yield await self._ask(f"before {name}, its status query says no", tool, action, Outcome.NOT_EXECUTED)
         send = Send(action.id, tool, action.names(), 1, "check", self._clock.now() + tool.timeout)
         reply: Verdict = (await self._do(send)).verdict

@@ -48,5 +48,7 @@ def main() -> None:
         app(prog_name="counterfoil")
     except Refusal as refusal:
         sys.exit(inert(f"{str(refusal).rstrip('.')}. {refusal.remedy}"))
-    except (SetupError, OSError) as error:
+    except OSError as error:
+        sys.exit(inert(f"{error.filename}: {error.strerror}." if error.filename else str(error)))
+    except SetupError as error:
         sys.exit(inert(str(error)))

@@ -85,6 +85,8 @@ def _explain(policy: Policy, as_json: bool) -> None:
         }
         show(facts((f"  {label}", value) for label, value in rows.items()))
         show(text(""))
+    if not tools:
+        return show(text("This policy declares no tool, so every proposal is refused.", "bold"))
     risky = [name for name, about in tools.items() if about["could_stay_unknown"]]
     return show(text(f"Could be left unknown for ever: {', '.join(risky) or 'none'}.", "bold"))
 

@@ -28,9 +28,9 @@ def checkpoint(since: Since = None, key: Annotated[Path | None, KEY] = None, dat
     """Print a signed checkpoint for each partition. With --since, check that the log has only grown."""
     if since and not key:
         raise typer.BadParameter("--since needs --key, to check the signatures")
-    with _explained():
-        verifier = Verifier.parse(_read(key)) if key else None
-        old = _old(since, verifier) if verifier else []
+    with explained():
+        verifier = key_in(key) if key else None
+        old = checkpoints_in(since, verifier) if verifier else []
         answer = Api(*find_ledger(data)).get("/v1/checkpoints", since=",".join(str(each.size) for each in old) or None)
         now = verifier.checkpoints(answer["checkpoints"]) if verifier else []
         if old:
@@ -50,7 +50,7 @@ def export(
     """Print one action's events and three layers with their proofs, or the whole log with its checkpoints."""
     if (action is not None) == log:
         raise typer.BadParameter("give either an action's id or key, or --log")
-    with _explained():
+    with explained():
         api = Api(*find_ledger(data))
         if action is not None:
             typer.echo(json.dumps(api.get(f"{api.path_of(action, principal)}/export"), indent=2))
@@ -74,9 +74,9 @@ def verify(
     as_json: AsJson = False,
 ) -> None:
     """Check an export against its signed checkpoints. It needs no ledger."""
-    with _explained(), file.open("rb") as opened:
-        verifier = Verifier.parse(_read(key))
-        proven = verifying.verify(opened, verifier, _old(since, verifier))
+    with explained(), file.open("rb") as opened:
+        verifier = key_in(key)
+        proven = verifying.verify(opened, verifier, checkpoints_in(since, verifier))
     if as_json:
         typer.echo(json.dumps(proven, indent=2))
         return
@@ -98,7 +98,7 @@ def verify(
 
 
 @contextmanager
-def _explained() -> Iterator[None]:
+def explained() -> Iterator[None]:
     try:
         yield
     except Unproven as reason:
@@ -108,11 +108,15 @@ def _explained() -> Iterator[None]:
         raise typer.Exit(exits.of_problem(problem.body)) from None
 
 
+def key_in(file: Path) -> Verifier:
+    return Verifier.parse(_read(file))
+
+
 def _read(file: Path) -> str:
     return file.read_text("utf-8-sig", errors="replace")
 
 
-def _old(file: Path | None, key: Verifier) -> list[Checkpoint]:
+def checkpoints_in(file: Path | None, key: Verifier) -> list[Checkpoint]:
     return key.checkpoints(notes_in(_read(file))) if file else []
 
 

@@ -72,5 +72,6 @@ def release(
 @connected
 def resume(api: Api, note: Note) -> Answer:
     """Let a ledger whose log came back shorter work again."""
+    again = "Revocations, withdrawals of tokens and changes of policy that were lost are undone: make them again now."
     revised = api.post("/v1/resumptions", {"note": note})
-    return Answer(revised, text(f"The ledger takes work (revision {revised['revision']})."))
+    return Answer(revised, text(f"The ledger takes work (revision {revised['revision']}). {again}"))

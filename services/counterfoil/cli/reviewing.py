@@ -11,7 +11,7 @@ from counterfoil.cli.actors import Name
 from counterfoil.cli.client import Answer, Principal, Wait, connected
 from counterfoil.cli.exits import Exit
 from counterfoil.errors import SetupError
-from counterfoil.http_client import Api
+from counterfoil.http_client import Api, Problem
 from counterfoil.reporting.layout import facts, moment, phrase, text
 from counterfoil.reporting.page import report_page
 from counterfoil.reporting.terminal import show_coverage, show_report
@@ -23,7 +23,12 @@ Only = Annotated[str | None, typer.Option(metavar="NAME", help="Only the actions
 @connected
 def coverage(api: Api, principal: Only = None, tool: Only = None, run: Only = None) -> Answer:
     """Name every gap in the evidence. Exits 5 unless it is complete."""
-    found = api.get("/v1/coverage", principal=principal, tool=tool, run=run)
+    scope = {"principal": principal, "tool": tool, "run": run}
+    found = api.get("/v1/coverage", **scope)
+    if found["status"] == "complete" and any(scope.values()):
+        page = api.get("/v1/actions", limit=1, **scope)
+        if not (page["items"] or page["behind"]):
+            raise Problem.of("not_found", "no action matches, so there is nothing to cover")
     return Answer(found, show_coverage(found), Exit.DONE if found["status"] == "complete" else Exit.UNKNOWN)
 
 

@@ -50,6 +50,7 @@ def subscribe(
     except ValueError as error:
         raise typer.BadParameter(str(error), param_hint="--unknown-after") from None
     people = None if webhook is None else Webhook(webhook)
+    _lock = file and Place.lock(file)
     place = Place.load(file) if file and file.exists() else Place(cursor=after)
     for item in _follow(data, place.cursor):
         if isinstance(item, OutcomeEvent):

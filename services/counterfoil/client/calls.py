@@ -65,6 +65,8 @@ class Calls:
     async def approve(self, action: Ref, *, digest: str | None = None, wait: float = 30) -> ActionView:
         """Approves the action as it was shown: pass the one that you looked at, or its id and digest."""
         shown = digest or (action.digest if isinstance(action, ActionView) else None)
+        if shown is None and isinstance(action, str):
+            raise TypeError("an approval binds what was shown: pass the action itself, or its id with digest=")
         return await self.act("actions.approve", action, {"digest": shown}, wait)
 
     async def reject(self, action: Ref, reason: str | None = None) -> ActionView:
@@ -105,6 +107,8 @@ class Calls:
 
 
 def _id(action: Ref) -> str:
+    if not isinstance(action, ActionView | str):
+        raise TypeError(f"give an action or its id, not a {type(action).__name__}; an error has it as .action")
     return action if isinstance(action, str) else action.id
 
 

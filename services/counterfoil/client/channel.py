@@ -32,13 +32,17 @@ class Channel:
         self.url = (url or os.environ.get("COUNTERFOIL_URL", "")).strip().rstrip("/")
         self.token, self.patience = (token or os.environ.get("COUNTERFOIL_TOKEN", "")).strip(), patience
         if not self.url.startswith(("http://", "https://")):
-            raise ValueError("Give the ledger's url, or set COUNTERFOIL_URL, as in http://127.0.0.1:8470.")
+            raise ValueError(
+                "Give the ledger's url, or set COUNTERFOIL_URL, with its scheme, as in http://127.0.0.1:8470."
+            )
         if not (self.token and self.token.isascii() and self.token.isprintable()):
             raise ValueError("Give a token, or set COUNTERFOIL_TOKEN to what `counterfoil actor add` printed.")
         self.is_local = urlsplit(self.url).hostname in ("127.0.0.1", "::1", "localhost")
         self._numbers, self._link = count(), Link()
 
     async def call(self, op: str, action: str = "", body: Json | None = None, query: str = "", wait: float = 0) -> Any:
+        if not isinstance(wait, int | float):
+            raise TypeError(f"wait is a number of seconds, not a {type(wait).__name__}")
         loop, number, gives_up = asyncio.get_running_loop(), next(self._numbers), None
         line = _encode(
             {"id": number, "op": op, "action": action, "body": body, "query": query, "command_id": _command_id()}

@@ -5,7 +5,7 @@ import inspect
 import logging
 import os
 import threading
-from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Generator, Mapping
+from collections.abc import AsyncGenerator, Awaitable, Callable, Collection, Coroutine, Generator, Mapping
 from concurrent.futures import Future
 from contextlib import aclosing, closing
 from functools import cache, cached_property, wraps
@@ -14,7 +14,7 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack, cast
 from counterfoil.client.calls import Calls, Details
 from counterfoil.client.decorating import Declared, Text
 from counterfoil.client.errors import Unavailable
-from counterfoil.client.governing import Job, Steps, drive, drive_async, govern, take_on
+from counterfoil.client.governing import Errors, Job, Steps, drive, drive_async, exceptions, govern, take_on
 from counterfoil.client.payloads import as_payload
 from counterfoil_projections.published import OutcomeEvent
 
@@ -22,7 +22,6 @@ logger = logging.getLogger("counterfoil")
 P = ParamSpec("P")
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
-Errors = tuple[type[BaseException], ...]
 WORK_SECONDS, ASK_SECONDS = 1, 30
 
 
@@ -68,7 +67,7 @@ class Governor:
         on_behalf_of: Text | None = None,
         status: Callable[..., bool | Awaitable[bool | None] | None] | None = None,
         no_effect: Errors = (),
-        ignore: tuple[str, ...] = (),
+        ignore: str | Collection[str] = (),
     ) -> Callable[[F], F]:
         """Runs a plain or async function only under a claim. Only a compensation may go without a `key`."""
 
@@ -87,7 +86,7 @@ class Governor:
 
         return decorate
 
-    def govern(
+    def govern_blocking(
         self,
         tool: str,
         payload: Mapping[str, Any],
@@ -99,7 +98,7 @@ class Governor:
         **details: Unpack[Details],
     ) -> Any:
         """As `tool`, for one call. A replay gives the stored value as JSON."""
-        job = Job(tool, as_payload(payload), key, function, status, no_effect, details)
+        job = Job(tool, as_payload(payload), key, function, status, exceptions(no_effect), details)
         return drive(govern(self._calls, job), _submit)
 
     async def govern_async(
@@ -113,7 +112,7 @@ class Governor:
         no_effect: Errors = (),
         **details: Unpack[Details],
     ) -> Any:
-        job = Job(tool, as_payload(payload), key, function, status, no_effect, details)
+        job = Job(tool, as_payload(payload), key, function, status, exceptions(no_effect), details)
         return await drive_async(govern(self._calls, job), _submit)
 
     def _work(self, once: bool) -> Steps:
@@ -152,6 +151,8 @@ class AsyncClient(Calls, Governor):
     def _calls(self) -> Calls:  # type: ignore[override]
         return Calls(self.channel.url, self.channel.token, patience=self.channel.patience)
 
+    govern = Governor.govern_async
+
     async def work(self, *, once: bool = False) -> None:
         """Runs the compensations that wait for this client's tools, until it is cancelled."""
         await drive_async(self._work(once), _submit)
@@ -160,12 +161,24 @@ class AsyncClient(Calls, Governor):
         """All that this token may see, without end: from the first, after an event's `cursor`, or after `"now"`."""
         from counterfoil.client.following import Following  # it loads httpx, which most agents never need
 
-        async with aclosing(Following(self.channel, after).awaited()) as items:
-            async for item in items:
-                if isinstance(item, OutcomeEvent):
-                    yield item
+        closed = asyncio.Future[None]()
+        self._streams.add(closed)
+        try:
+            async with aclosing(Following(self.channel, after).awaited()) as items:
+                async for item in items:
+                    if isinstance(item, OutcomeEvent):
+                        yield item
+        finally:
+            self._streams.remove(closed)
+            closed.set_result(None)
+
+    @cached_property
+    def _streams(self) -> set[asyncio.Future[None]]:
+        return set()
 
     async def close(self) -> None:
+        if self._streams:  # asyncio closes one that was left by `break`, and needs a moment for that
+            await asyncio.wait(self._streams, timeout=0.5)
         await self.channel.close()
         if "_calls" in vars(self):
             await asyncio.wrap_future(_submit(self._calls.channel.close()))
@@ -197,6 +210,7 @@ class Client(Governor):
     run = _blocking(Calls.run)
     undo_run = _blocking(Calls.undo_run)
     tools = _blocking(Calls.tools)
+    govern = Governor.govern_blocking
 
     def work(self, *, once: bool = False) -> None:
         """Runs the compensations that wait for this client's tools, until it is interrupted."""

@@ -1,7 +1,7 @@
 """Makes a function's call into a job: its arguments, by name, are the payload."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import cached_property, partial
 from string import Formatter
@@ -10,7 +10,7 @@ from typing import Any, get_type_hints
 from pydantic import TypeAdapter
 
 from counterfoil.client.calls import Details
-from counterfoil.client.governing import Job
+from counterfoil.client.governing import Errors, Job, exceptions
 from counterfoil.client.payloads import as_payload
 from counterfoil_events.values import Json
 
@@ -25,12 +25,15 @@ class Declared:
         tool: str,
         texts: dict[str, Text],
         status: Callable[..., Any] | None,
-        no_effect: tuple[type[BaseException], ...],
-        ignore: tuple[str, ...],
+        no_effect: Errors,
+        ignore: str | Collection[str],
     ) -> None:
         self._function, self._tool, self._texts = function, tool, texts
-        self._status, self._no_effect, self._ignore = status, no_effect, {"self", "cls", *ignore}
+        ignored = {ignore} if isinstance(ignore, str) else set(ignore)
+        self._status, self._no_effect, self._ignore = status, exceptions(no_effect), {"self", "cls", *ignored}
         self._signature = inspect.signature(function)
+        if strange := ignored - self._signature.parameters.keys():
+            raise TypeError(f"ignore names {min(strange)}, and {function.__name__} has no such argument")
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
             raise TypeError(f"{tool} is a generator, whose effect would come after its claim has ended")
         for setting, text in texts.items():

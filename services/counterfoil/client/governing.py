@@ -6,7 +6,7 @@ function and one for an async function, so the function itself always runs where
 
 import asyncio
 import inspect
-from collections.abc import Awaitable, Callable, Coroutine, Generator
+from collections.abc import Awaitable, Callable, Collection, Coroutine, Generator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import copy_context
 from dataclasses import dataclass, field
@@ -24,6 +24,15 @@ Steps = Generator[Coroutine[Any, Any, Any] | Callable[[], Any], Any, Any]
 """A coroutine is for the client's loop, and is finished even if the caller leaves.
  A function is the caller's own, and is called in place."""
 Submit = Callable[[Coroutine[Any, Any, Any]], Future[Any]]
+Errors = type[BaseException] | Collection[type[BaseException]]
+
+
+def exceptions(given: Errors) -> tuple[type[BaseException], ...]:
+    """Checked at once, because a wrong one would show only after the function had run."""
+    kinds = tuple(given) if isinstance(given, Collection) else (given,)
+    if not all(isinstance(kind, type) and issubclass(kind, BaseException) for kind in kinds):
+        raise TypeError("no_effect takes classes of exception, as in (InvalidAddress,)")
+    return kinds
 
 
 @dataclass

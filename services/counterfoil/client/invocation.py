@@ -134,7 +134,10 @@ class Invocation:
 
     async def answer(self, question: Json, said: object) -> None:
         outcome = Outcome.EXECUTED if said is True else Outcome.NOT_EXECUTED if said is False else Outcome.UNKNOWN
-        words = f"raised {type(said).__name__}" if isinstance(said, Exception) else f"says {outcome}"
+        words, kind = f"says {outcome}", type(said).__name__
+        if not isinstance(said, bool | None):
+            words = f"raised {kind}" if isinstance(said, Exception) else f"returned a {kind}, not True, False or None"
+            logger.warning("%s stays unknown: its status function %s", self.action.id, words)
         report = {"question": question, "outcome": outcome, "reason": f"the caller's status function {words}"}
         self.action = await self._calls.act("holding.answer", self.action, report)
 

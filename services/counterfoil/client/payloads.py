@@ -35,6 +35,8 @@ def as_json(value: Any) -> Any:
 
 
 def as_payload(arguments: Mapping[str, Any]) -> Json:
+    if not isinstance(arguments, Mapping):
+        raise TypeError(f"a payload is a dict, not a {type(arguments).__name__}")
     payload = {}
     for name, value in arguments.items():
         try:

@@ -40,5 +40,10 @@ def standing(action: Json) -> Standing:
     if outcome == "unknown":
         return Standing("Outcome unknown", "yellow", "It may have happened. Only the target can say.")
     if status == "released":
-        return Standing("Not executed", "plain", "It had no effect, and may be proposed again.")
+        again = (
+            ". It was cancelled, so another attempt waits for a person"
+            if action["cancel"]
+            else ", and may be proposed again"
+        )
+        return Standing("Not executed", "plain", f"It had no effect{again}.")
     return UNCLAIMED.get(status) or Standing(status.title(), "plain", "This attempt was never sent.")

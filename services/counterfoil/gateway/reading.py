@@ -20,7 +20,10 @@ def bearer(headers: dict[bytes, bytes]) -> str:
 
 def checked_id(action: str) -> str:
     if not ACTION_ID.fullmatch(action):
-        raise Refusal("not_found", f"{action[:80]!r} is not an action's id; to find one by its key, search with ?key=")
+        raise Refusal(
+            "not_found",
+            f"{action[:80]!r} is not an action's id; to find one by its key, search by key (?key=, or actions(key=…) in Python)",
+        )
     return action
 
 

@@ -190,6 +190,10 @@ class Book:
         if len(committed.runs) >= ACTIONS_PER_CHECKPOINT or committed.size > BYTES_PER_CHECKPOINT:
             self.checkpoint()
 
+    def witness(self) -> None:
+        """So that a log that loses the latest batch is noticed, even after a kill before the next checkpoint."""
+        self._cache.reach(self.end, self._seal)
+
     def checkpoint(self) -> None:
         """Saves what has been committed, and forgets the closed actions."""
         if self.end != self._cache.end:

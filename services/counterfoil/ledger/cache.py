@@ -110,6 +110,16 @@ class Cache(SQLiteAggregateRecorder):
         sql = "SELECT mark, value FROM marks WHERE mark > ? AND mark < ? ORDER BY mark LIMIT ?"
         return dict(self._db.execute(sql, (after, before, limit)).fetchall())
 
+    @property
+    def reached(self) -> tuple[int, str]:
+        """The furthest end and seal that it has heard of, which may be beyond what it has stored."""
+        end, _, seal = (self.marked("reached") or "0 ").partition(" ")
+        return max((int(end), seal), (self.end, self.seal))
+
+    def reach(self, end: int, seal: str) -> None:
+        with suppress(sqlite3.OperationalError):  # on a full disk, the next checkpoint says so
+            self._db.execute("REPLACE INTO marks VALUES ('reached', ?)", (f"{end} {seal}",))
+
     def open_ids(self) -> list[str]:
         return [row[0] for row in self._db.execute("SELECT id FROM open")]
 

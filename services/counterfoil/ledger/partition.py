@@ -107,8 +107,9 @@ class Partition:
 
     async def _read(self) -> Book:
         site, cache = self._site, self._cache
-        if not self._verified and not await seals.still_holds(site.log, self.number, cache.end, cache.seal):
-            cache.clear(lost=f"the log once reached offset {cache.end}, and no longer holds what was there")
+        end, seal = cache.reached
+        if not self._verified and not await seals.still_holds(site.log, self.number, end, seal):
+            cache.clear(lost=f"the log once reached offset {end}, and no longer holds what was there")
         self._verified = True
         book = Book(cache, site.ledger.ledger, self.number)
         reader = seals.Reader(site.ledger, self.number, cache.end)

@@ -165,6 +165,7 @@ class Reign:
                 job.answer.set_result(answer)
         if values:
             self._book.commit(batch)
+            self._book.witness()
 
     async def _report(self, effect: Effect, request: Request) -> None:
         """Evidence outlives the reign. A precondition's reading does not, because its lock went with it."""

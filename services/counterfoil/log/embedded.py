@@ -103,7 +103,7 @@ class EmbeddedLog:
 
     def _chunk(self, partition: int, start: int, end: int) -> list[Record]:
         sql = """
-            SELECT offset, seal, records FROM batches WHERE partition = ?1 AND offset < ?3
+            SELECT offset, CAST(seal AS BLOB), CAST(records AS BLOB) FROM batches WHERE partition = ?1 AND offset < ?3
             AND offset >= (SELECT max(offset) FROM batches WHERE partition = ?1 AND offset <= ?2) ORDER BY offset
         """
         records: list[Record] = []

@@ -11,6 +11,12 @@ from counterfoil_events.values import Json
 
 Rows = Iterator[tuple[str, object]]
 Facts = list[tuple[str, Text]]
+# A layer that is behind cannot say these.
+NOTHING = NO_CANCEL, NO_CLAIM, NO_QUERY = (
+    "nobody asked a call to stop",
+    "none: nothing was claimed",
+    "the target was never asked",
+)
 
 
 class Layer(NamedTuple):
@@ -42,7 +48,11 @@ def _layer(name: str, evidence: Json) -> Layer:
     if evidence[name].keys() == {"behind"}:
         return Layer(*headings, "Behind: its projector has not reached this action. That is not an empty layer.", [])
     warning = "Behind: its projector has not caught up, so there may be more." if name in evidence["behind"] else None
-    return Layer(*headings, warning, _given(rows(evidence[name])))
+    said = (
+        (label, "not known yet" if warning and str(value) in NOTHING else value)
+        for label, value in rows(evidence[name])
+    )
+    return Layer(*headings, warning, _given(said))
 
 
 def _given(rows: Iterable[tuple[str, object]]) -> Facts:
@@ -69,7 +79,7 @@ def _request(layer: Json) -> Rows:
 
 
 def _confirmation(layer: Json) -> Rows:
-    yield "state", word(layer["state"] or "nobody asked a call to stop")
+    yield "state", word(layer["state"] or NO_CANCEL)
     yield "abortable", layer["abortable"]
     yield "reading", word(layer["reading"])
     yield "because", layer["reason"]
@@ -84,14 +94,14 @@ def _confirmation(layer: Json) -> Rows:
 
 
 def _reconciliation(layer: Json) -> Rows:
-    yield "outcome", phrase(word(layer["outcome"] or "none: nothing was claimed"), _after("from a", layer["source"]))
+    yield "outcome", phrase(word(layer["outcome"] or NO_CLAIM), _after("from a", layer["source"]))
     yield "gap", layer["gap"]
     yield "reference", layer["reference"]
     yield "receipt", document(layer["receipt"])
     for call in layer["calls"]:
         yield f"call {call['attempt']}", call["reason"] or "no reply so far"
     if layer["outcome"] == "unknown" and not layer["queries"]:
-        yield "queries", "the target was never asked"
+        yield "queries", NO_QUERY
     for number, query in enumerate(layer["queries"], 1):
         answer = phrase(word(query["answer"]), query["early"] and "too early to be final")
         asked = moment(query["began"]), f"by {query['asked_by'] or 'the ledger'}"

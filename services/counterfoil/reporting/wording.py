@@ -59,7 +59,10 @@ def _answer(report: Json) -> str:
     tally = ", ".join(f"{count} {standing}" for standing, count in counts.items())
     if any(gap["kind"] in ("log-shortened", "list-incomplete") for gap in report["coverage"]["gaps"]):
         return f"The record may lack calls that were in flight. It shows {tally or 'none'}."
-    return f"Of the calls then in flight: {tally}." if counts else "No call was in flight at the revocation."
+    earlier = f" Already unknown by then: {len(report['unknown'])}." if report["unknown"] else ""
+    return (
+        f"Of the calls then in flight: {tally}." if counts else "No call was in flight at the revocation."
+    ) + earlier
 
 
 def _standing(action: Json) -> str:

@@ -34,7 +34,7 @@ from counterfoil.running.process import Process, Server, beside
 from counterfoil_events.commands import AddActor
 from counterfoil_events.policy import ADMIN
 from counterfoil_events.values import ActorKind
-from counterfoil_projections.folding import PROJECTORS
+from counterfoil_projections.folding import ALL_PROJECTORS
 
 if TYPE_CHECKING:
     from counterfoil.ledger.member import Member
@@ -95,14 +95,14 @@ class Node:
 
     def _application(self) -> ASGIApp:
         place = self._place
-        tables = {name: place.tables(name) for name in PROJECTORS if self._has_gateway}
+        tables = {name: place.tables(name) for name in ALL_PROJECTORS if self._has_gateway}
         metrics = metrics_route(self._ledger, place.log, place.ledger.partitions, tables)
         watching = [*health_routes(self.is_ready), metrics]
         if not self._has_gateway:
             return Routes(watching)
         layers, prover = (
             Layers(tables, place.log, place.ledger.partitions),
-            Prover(place.tables("notary"), self._keeper),
+            Prover(tables["notary"], self._keeper),
         )
         gateway = Gateway(self._router, layers, prover)
         return application(gateway, *console.routes(gateway), *watching)

@@ -1,10 +1,11 @@
 """How far a subscriber has come, and which actions need a person there. The two are saved together."""
 
+import fcntl
 import os
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import Literal, Self
+from typing import IO, Literal, Self
 
 from pydantic import BaseModel, ConfigDict
 
@@ -42,6 +43,17 @@ class Place(BaseModel):
             return cls.model_validate_json(file.read_bytes())
         except ValueError:
             raise SetupError(f"{file} was not written by `counterfoil subscribe`. Give another --place.") from None
+
+    @staticmethod
+    def lock(file: Path) -> IO[str]:
+        """Held until it is closed. Two subscribers with one place would each miss what the other read."""
+        try:
+            lock = file.with_name(f".{file.name}.lock").open("w")
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError as error:
+            cause = "another subscriber is using it" if isinstance(error, BlockingIOError) else error.strerror
+            raise SetupError(f"The place cannot be kept in {file}: {cause}. Give another --place.") from None
+        return lock
 
     def save(self, file: Path) -> None:
         draft = file.with_name(f".{file.name}.draft")

@@ -17,7 +17,7 @@ logger = logging.getLogger("counterfoil")
 MAX_PAUSE_SECONDS = 60
 WORDS = {
     "pending": ("Approval needed", "approve"),
-    "unknown": ("Outcome still unknown", "reconcile"),
+    "unknown": ("Outcome still unknown", "evidence"),
     "conflict": ("The target contradicted itself", "evidence"),
 }
 

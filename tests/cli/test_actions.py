@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from counterfoil.subscribing.place import Place
 from counterfoil_events.identity import action_id
 
 pytestmark = pytest.mark.xdist_group("cli")
@@ -97,3 +98,12 @@ def test_undoing_a_run_lists_what_stands(cli, scene):
     assert "email" in left.partition("Not undone")[2]
     assert scene.record["value"] == "old"
     assert cli("run", run, by=scene.agent).stdout.splitlines()[1].split() == ["status", "partial"]
+
+
+def test_coverage_of_a_misspelt_name_is_not_called_complete(cli):
+    assert "no action matches" in cli("coverage", "--principal", "nobody", exits=1).stderr
+
+
+def test_a_place_that_another_subscriber_holds_is_refused(cli, tmp_path):
+    with Place.lock(tmp_path / "place"):
+        assert "another subscriber" in cli("subscribe", "--once", "--place", "place", exits=1).stderr

@@ -63,3 +63,11 @@ def test_a_compensation_that_says_yes_and_restores_nothing_is_caught(broken_clai
     apply = sandbox._apply
     sandbox._apply = lambda operation, request: apply(operation, request._replace(body={"value": "new"}))
     assert broken_claims(1) == {"restore_account restores the record": False}
+
+
+def test_an_undo_that_cannot_be_sent_is_a_finding(broken_claims, tmp_path):
+    policy = tmp_path / "counterfoil.toml"
+    policy.write_text(
+        policy.read_text().replace("[tools.issue_credit]", '[tools.issue_credit]\nreply.reference = "body.di"')
+    )
+    assert broken_claims(1, "issue_credit")["withdraw_credit can be sent"] is False

@@ -57,3 +57,5 @@ def test_a_conflict_comes_first_and_a_layer_that_is_behind_says_so(scene, capsys
     assert "it said no, and then the reply came" in shown.splitlines()[1]
     assert "has not caught up" in shown and "has not reached this action" in shown
     assert "nobody asked" not in shown
+    show(three_layers(evidence | {"behind": ["confirmation"]}))
+    assert "not known yet" in capsys.readouterr().out

@@ -148,7 +148,10 @@ def test_c7_two_calls_with_one_providers_id_share_nothing(agent):
 
 @pytest.mark.parametrize("kind", ["plain", "async"])
 def test_a_cancel_reaches_the_function_and_its_stop_is_an_abort(agent, lead, kind):
+    """On its second attempt."""
     began = []
+    with pytest.raises(KeyError):
+        agent.govern("own_pay", {}, lambda: {}["declined"], key="pay", no_effect=KeyError)
 
     def plain():
         began.append(current_action().id)

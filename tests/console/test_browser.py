@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from counterfoil.demo.operation import Reply
+from counterfoil.demo.process import until
 from tests.console.browsing import NARROW, WIDE, chromium, page_of, press, sign_in
 from tests.support.programs import need, npm_package
 
@@ -153,6 +154,23 @@ def test_reconcile_settles_a_lost_reply_and_undo_corrects_it(scene, visit):
     press(page, "Undo", "Undo it")
     expect(page.locator("#standing")).to_contain_text("Executed, then corrected")
     assert (len(credit.effects), len(credit.queries), len(scene.undoing(credit.id).effects)) == (1, 1, 1)
+
+
+def test_an_admin_cancels_grants_and_withdraws_a_token(scene, visit):
+    credit = scene.in_flight(scene.credit("credit"))
+    page = visit(scene.admin, page_of(credit))
+    press(page, "Cancel", "Cancel it")
+    expect(page.locator("#evidence")).to_contain_text("aborted")
+    assert (len(credit.cancels), credit.effects) == (1, [])
+
+    page.goto(f"/console/actors?name={scene.agent.name}")
+    press(page, "Grant a role")
+    page.get_by_role("combobox").select_option("trial")
+    press(page, "Grant it")
+    until(lambda: "trial" in scene.agent.get("/v1/me")["roles"])
+    expect(page.locator("#actors .chips")).to_contain_text("trial")
+    press(page, "Withdraw token", "Withdraw it")
+    expect(page.locator("#actors")).to_contain_text("token withdrawn")
 
 
 def test_undoing_a_run_lists_what_stays(scene, visit):

@@ -6,8 +6,10 @@ import stat
 
 import psutil
 
-from tests.support.ledgers import MORE_POLICY, counterfoil, ledger_for, on_own_embedded
+from counterfoil.demo.scene import Scene
+from tests.support.ledgers import MORE_POLICY, counterfoil, ledger_for, on_own_embedded, serving
 from tests.support.programs import free_port
+from tests.support.topics import logged
 
 
 def refusal_to_start(ledger, *overrides):
@@ -89,3 +91,18 @@ def test_up_applies_a_file_that_has_changed(own_scene):
     ledger.config.write_text(ledger.config.read_text().replace("<= 50", "<= 5"))
     ledger.start()
     assert own_scene.agent.propose(own_scene.credit("credit")).status == "pending"
+
+
+def test_serve_applies_no_file(shop, kafka, tmp_path, monkeypatch):
+    ledger = ledger_for(shop, tmp_path, kafka)
+    monkeypatch.chdir(ledger.config.parent)
+    with serving(ledger, "ledger"):
+        assert (len(logged(ledger, "actor.added")), logged(ledger, "policy.applied")) == (1, [])
+
+
+def test_up_starts_a_kafka_of_its_own_which_an_auditor_can_replay_once_it_has_stopped(shop, kafka, tmp_path):
+    with ledger_for(shop, tmp_path, f"local:{free_port()}") as ledger:
+        scene = Scene(ledger, shop)
+        assert scene.agent.propose(scene.credit("credit")).outcome == "executed"
+    replayed = counterfoil(ledger, "replay", *ledger.where)
+    assert (replayed.returncode, "of 1 actions" in replayed.stdout) == (0, True)

@@ -20,10 +20,7 @@ def bearer(headers: dict[bytes, bytes]) -> str:
 
 def checked_id(action: str) -> str:
     if not ACTION_ID.fullmatch(action):
-        raise Refusal(
-            "not_found",
-            f"{action[:80]!r} is not an action's id; to find one by its key, search by key (?key=, or actions(key=…) in Python)",
-        )
+        raise Refusal("not_found", f"{action[:80]!r} is not an action's id; find a key with ?key= or actions(key=…)")
     return action
 
 

@@ -12,14 +12,17 @@ FAILED: Any = object()
 BUILT_IN = "bool bytes double int list map null_type optional string type uint google math"
 MACRO = re.compile(r"\.\s*(?:all|exists|exists_?[oO]ne|filter|map)\s*\(\s*(\w+)\s*,(?:\s*(\w+)\s*,)?")
 # A reply's headers are given in lower case, so that is how their names are read.
-HEADER = re.compile(r"""(?<![\w.])headers(\[['"][\w-]+['"]]|\.\w+\b(?!\())|['"][\w-]+['"](?=\s+in\s+headers\b)""")
+HEADER = re.compile(
+    r"""(?<![\w.])headers(\[['"][\w-]+['"]]|\.\w+\b(?!\())|['"][\w-]+['"](?=\s+in\s+headers\b)"""
+    r"""|(?P<other_text>(?P<quote>"{3}|'{3}|"|')(\\.|[^\\])*?(?P=quote))"""
+)
 
 
 @lru_cache(maxsize=4096)
 def _compile(source: str) -> tuple[Any, list[str]]:
     import cel  # it loads a whole command line, which a service that reads no policy can do without
 
-    program = cel.compile(HEADER.sub(lambda found: found[0].lower(), source))
+    program = cel.compile(HEADER.sub(lambda found: found["other_text"] or found[0].lower(), source))
     return program, program.variables()
 
 

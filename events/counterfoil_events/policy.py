@@ -74,11 +74,20 @@ def _toml(text: str) -> dict[str, Any]:
         raise ValueError(f"{error} {place}{hint}".strip()) from None
 
 
+def _spelt_right(policy: Policy) -> Policy:
+    """Not part of the model, so that a policy on the log still reads when these checks grow."""
+    compensations = {tool.compensation for tool in policy.tools.values()}
+    for name, tool in policy.tools.items():
+        for fault in tool.misspellings(is_compensation=name in compensations):
+            raise Refusal("policy_invalid", f"tools.{name}: {fault}")
+    return policy
+
+
 def parse_policy(data: bytes) -> Policy:
     try:
         settings = _toml(data.decode("utf-8-sig"))
         # One that is nested too deep could be written to the log, and never read from it again.
-        return Policy.model_validate(checked(settings, big_integers=True), by_name=False)
+        return _spelt_right(Policy.model_validate(checked(settings, big_integers=True), by_name=False))
     except Refusal as refusal:
         raise Refusal("policy_invalid", refusal.detail) from None
     except ValidationError as error:

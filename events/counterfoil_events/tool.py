@@ -1,6 +1,7 @@
 """A tool's declaration: its class, and how to call it, ask about it, stop it and undo it."""
 
 import re
+from collections.abc import Iterator
 from datetime import timedelta
 from functools import cached_property
 from typing import Annotated, Any, Self
@@ -9,12 +10,12 @@ import jsonschema_rs
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, StringConstraints, model_validator
 
 from counterfoil_events import expressions
+from counterfoil_events.action_events import Original
 from counterfoil_events.templates import HOLE, NAMES, holes
 from counterfoil_events.values import Abortable, ActionClass, Duration, Json, Model, Name
 
 METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
 CREDENTIAL = re.compile(r"authorization|cookie|token|secret|password|api[-_]?key", re.IGNORECASE)
-ORIGINAL = ("id", "key", "tool", "reference", "receipt", "prior")
 OWN_HEADERS = ("host", "content-length", "transfer-encoding", "connection", "accept-encoding")
 MAX_EXPRESSION_LENGTH = 4096  # CEL recurses for each operator, and some ten thousand of them end the process
 
@@ -168,26 +169,30 @@ class Tool(Model):
             "a ${VARIABLE} may stand in headers and URLs only": any(holes(body, "variable")),
             f"templates know {', '.join(NAMES)}, but not {', '.join(unknown)}": unknown,
         }
-        for setting, (source, known) in self._expressions().items():
-            strange = sorted(expressions.names_in(source) - set(known))
-            faults[f"{setting} knows {', '.join(known)}, but not {', '.join(strange)}"] = strange
-        of_original = {path.split(".")[1] for path in holes(self.templates, "path") if path.startswith("original.")}
-        strange = sorted(of_original - set(ORIGINAL))
-        faults[f"original has {', '.join(ORIGINAL)}, but not {', '.join(strange)}"] = strange
         for fault, found in faults.items():
             if found:
                 raise ValueError(fault)
         self.validator  # noqa: B018 - compiles the schema, so that a wrong one does not load
         return self
 
-    def _expressions(self) -> dict[str, tuple[str, tuple[str, ...]]]:
-        """Each setting in CEL, with the names that it can see."""
-        rules = {f"{kind}.{name}": rule for kind in ("reply", "answer") for name, rule in getattr(self, kind) if rule}
-        rules |= {"version": self.version, "prior": self.prior}
-        found = {setting: (rule, (*NAMES, "code", "headers", "body")) for setting, rule in rules.items()}
-        # It decides before the precondition is read.
-        unread = tuple(name for name in NAMES if name != "prior")
-        return {**found, "auto_approve": (self.auto_approve, unread)} if self.auto_approve else dict(found)
+    def misspellings(self, *, is_compensation: bool) -> Iterator[str]:
+        """Names that it can never have. Only a compensation knows `prior` before its record is read."""
+        rules = {f"{kind}.{name}": rule for kind in ("reply", "answer") for name, rule in getattr(self, kind)}
+        rules |= {"version": self.version, "prior": self.prior, "auto_approve": self.auto_approve}
+        at_first = [name for name in NAMES if name != "prior" or is_compensation]
+        for setting, rule in rules.items():
+            known = at_first if setting == "auto_approve" else [*NAMES, "code", "headers", "body"]
+            if rule and (strange := expressions.names_in(rule) - set(known)):
+                yield f"{setting} knows {', '.join(known)}, but not {min(strange)}"
+        for path in holes(self.templates, "path"):
+            if path.startswith("original.") and path.split(".")[1] not in Original.model_fields:
+                yield f"original has {', '.join(Original.model_fields)}, but not {path.split('.')[1]}"
+
+    @cached_property
+    def asks_by_name(self) -> bool:
+        """Its status query speaks of this action alone, and not of any with the same content."""
+        used = {*holes([self.status, self.headers], "path"), *expressions.names_in(self.answer.executed or "true")}
+        return not used.isdisjoint(("id", "key"))
 
     @cached_property
     def templates(self) -> list[Any]:

@@ -7,7 +7,6 @@ from typing import Annotated, Any
 from unicodedata import normalize
 
 from pydantic import (
-    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -23,8 +22,8 @@ Version = StrictInt | StrictStr
 Name = Annotated[str, StringConstraints(pattern=r"^\w[\w.@+-]*$", max_length=128)]
 Label = Annotated[str, StringConstraints(pattern=r"^[^\x00-\x1f\x7f]+$", max_length=512)]
 
-Key = Annotated[Label, AfterValidator(lambda text: normalize("NFC", text))]
-"""An accent is the same, whether it was typed as one character or as two."""
+Key = Annotated[Label, BeforeValidator(lambda text: normalize("NFC", text) if isinstance(text, str) else text)]
+"""An accent is the same, whether it was typed as one character or as two. This can lengthen it, so it comes first."""
 
 
 class Model(BaseModel):
@@ -162,7 +161,7 @@ def parse_duration(value: object) -> timedelta:
     if isinstance(value, timedelta):
         return value
     typed = str(value).strip()
-    if re.fullmatch(r"(?i:p[^t]*m.*)|(?![Pp]).*\d\s*M", typed):
+    if re.fullmatch(r"(?i:p[^t]*m.*)|[\d.\s]+M", typed):
         raise ValueError(f'"{typed}" could mean minutes or months: write "min", or a number of days')
     text = re.sub(r"^p([^t]*)t?", r"\1", typed.lower())  # ISO 8601
     amounts = AMOUNT.findall(text)

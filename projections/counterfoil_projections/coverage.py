@@ -62,7 +62,7 @@ class RevocationReport(View):
     coverage: Coverage
 
 
-def is_open(evidence: Evidence) -> bool:
+def needs_attention(evidence: Evidence) -> bool:
     action = evidence.action
     return action.in_flight or action.conflict or action.outcome is Outcome.UNKNOWN
 

@@ -15,7 +15,7 @@ from pydantic import TypeAdapter
 from counterfoil_events.event import Event
 from counterfoil_projections.database import Database, SQLite, TablesUnavailable
 
-VERSION = 1
+VERSION = 2
 """Raise it with any change to a document, a column or a fold. Tables of another version are built again."""
 POSITIONS = "positions (part INTEGER PRIMARY KEY, reached BIGINT, seal TEXT, seen BIGINT, ledger TEXT)"
 IDS_PER_QUERY = 500

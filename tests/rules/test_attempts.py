@@ -177,3 +177,9 @@ def test_a_call_is_stopped_as_its_own_policy_said(world):
 def test_a_call_that_was_cancelled_and_did_not_land_is_not_advised_to_go_again(world):
     action = world.order(cmd.CancelAction(), world.propose("pay").id, "admin")
     assert advice(world.reply(action, "not_executed")).startswith("Stop: this was cancelled")
+
+
+def test_a_released_action_is_not_asked_about_by_a_query_that_could_find_its_twin(world):
+    world.administer(cmd.ApplyPolicy(toml=POLICY.replace("/{id}", "/{payload.amount}")))
+    action = world.reply(world.propose("pay"), "not_executed")
+    assert world.asked(world.order(cmd.ReconcileAction(), action.id, "admin")) == []

@@ -20,10 +20,14 @@ def reconcile(step: Step, action: Action, actor: Actor, command: ReconcileAction
     """An effect is final, so a repeated callback asks nothing. A release is not: the target may have news."""
     if command.todays_policy:
         access.must_be_admin(actor)
-    if action.outcome in (Outcome.UNKNOWN, Outcome.NOT_EXECUTED):
-        revision = step.authority.policy_revision if command.todays_policy else action.claims[-1].policy_revision
-        if not _ask(step, action, actor.name, revision) and action.outcome is Outcome.UNKNOWN:
+    if action.outcome not in (Outcome.UNKNOWN, Outcome.NOT_EXECUTED):
+        return
+    revision = step.authority.policy_revision if command.todays_policy else action.claims[-1].policy_revision
+    if action.outcome is Outcome.UNKNOWN:
+        if not _ask(step, action, actor.name, revision):
             raise Refusal("no_status_query", f"{action.proposal.tool} has no status query: target-status-unavailable")
+    elif (tool := step.authority.tool_at(action.proposal.tool, revision)) and tool.asks_by_name:
+        _ask(step, action, actor.name, revision)  # any other query could find the effect of a twin that ran since
 
 
 def prompt(step: Step, action: Action, by: str | None) -> None:

@@ -19,7 +19,7 @@ from counterfoil_events.rules.administering import order_of
 from counterfoil_events.rules.reviewing import LOSSES, REVIEWS, calls_at, must_oversee
 from counterfoil_events.values import Label, Model, Name
 from counterfoil_events.views import View
-from counterfoil_projections.coverage import Coverage, Gap, RevocationReport, coverage_of, is_open, losses
+from counterfoil_projections.coverage import Coverage, Gap, RevocationReport, coverage_of, losses, needs_attention
 
 REVIEWS_PARTITION = 1  # every ledger has it
 LOOKS_AT_ONCE = 200
@@ -120,7 +120,7 @@ async def report_on(
         in_flight=evidence[:first],
         unknown=evidence[first:second],
         others=evidence[second:],
-        still_open=[each.id for each in evidence if is_open(each)],
+        still_open=[each.id for each in evidence if needs_attention(each)],
         coverage=coverage_of(evidence, (), gaps),
     )
 

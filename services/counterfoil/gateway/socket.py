@@ -97,7 +97,7 @@ class Session:
                     self._left(line.id).set()
             elif line.id in self._calls:
                 raise Refusal("invalid", "id: a call with this id is still open")
-            elif len(self._calls) >= MAX_OPEN_CALLS:
+            elif len(self._calls) + len(self._tied) >= MAX_OPEN_CALLS:
                 raise Refusal("overloaded", f"this connection has {MAX_OPEN_CALLS} calls open")
             else:
                 self._calls[line.id] = asyncio.create_task(self._run(line))

@@ -42,18 +42,23 @@ async def cancel_if_gone(gateway: Gateway, call: Call[Proposal, queries.Proposin
     """For a connection that outlives the proposal's answer."""
 
     async def ended() -> bool:
-        async for _ in _follow(gateway, call.caller, action):
-            pass
-        return True
+        while True:
+            try:
+                async for _ in _follow(gateway, None, action):
+                    pass
+                return True
+            except Refusal:  # its partition is away, and the action still waits there
+                await asyncio.sleep(1)
 
     with suppress(Refusal, LogUnavailable):
         if not await until_gone(ended(), call.gone):
             await actions.abandon(gateway, call)
 
 
-async def _follow(gateway: Gateway, caller: Caller, action: ActionView) -> Updates:
+async def _follow(gateway: Gateway, caller: Caller | None, action: ActionView) -> Updates:
     yield str(action.sequence), action
     while action.is_open or action.cancel is CancelState.REQUESTED or action.revoke_window in UNDO_OPEN:
         seen, action = action.sequence, (await gateway.inspect(caller, action.id, QUIET_SECONDS, action.sequence)).view
-        gateway.authority.identify(caller)
+        if caller:
+            gateway.authority.identify(caller)
         yield (str(action.sequence), action) if action.sequence > seen else None

@@ -113,7 +113,7 @@ class Book:
         self.offset += 1
         if action is not None:
             answer = self._latest = action.id
-            draft.runs.setdefault(action.id, (action.sequence, []))[1].append(value)
+            draft.by_action.setdefault(action.id, (action.sequence, []))[1].append(value)
             self.touched[action.id] = action
             for mark in marks(event, action):
                 draft.marks[mark] = self._marks[mark] = action.id
@@ -171,7 +171,7 @@ class Book:
     def cut(self) -> Draft:
         draft, self.draft = self.draft, Draft()
         draft.standing = self.standing
-        if draft.runs:
+        if draft.by_action:
             draft.marks[reviewing.LATEST] = self._marks[reviewing.LATEST] = self._latest
         if draft.values:
             self._uncommitted.append(draft)
@@ -180,14 +180,14 @@ class Book:
     def commit(self, batch: Batch) -> None:
         """The oldest draft that was cut is now on the log."""
         committed, draft = self._committed, self._uncommitted.popleft()
-        for action, (first, values) in draft.runs.items():
-            committed.runs.setdefault(action, (first, []))[1].extend(values)
+        for action, (first, values) in draft.by_action.items():
+            committed.by_action.setdefault(action, (first, []))[1].extend(values)
         committed.size += draft.size
         committed.marks |= draft.marks
         committed.open |= draft.open
         committed.standing = draft.standing
         self.end, self._seal = batch.end, batch.seal.decode()
-        if len(committed.runs) >= ACTIONS_PER_CHECKPOINT or committed.size > BYTES_PER_CHECKPOINT:
+        if len(committed.by_action) >= ACTIONS_PER_CHECKPOINT or committed.size > BYTES_PER_CHECKPOINT:
             self.checkpoint()
 
     def witness(self) -> None:
@@ -201,7 +201,7 @@ class Book:
             self._committed = Draft()  # only now, or a store that failed would leave a hole under a later position
         unsaved = [*self._uncommitted, self.draft]
         self._marks = {mark: value for draft in unsaved for mark, value in draft.marks.items()}
-        kept = chain(self.open, *(draft.runs for draft in unsaved))
+        kept = chain(self.open, *(draft.by_action for draft in unsaved))
         self._loaded = {action: self._loaded[action] for action in kept}
 
 

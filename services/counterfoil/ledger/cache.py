@@ -33,7 +33,7 @@ class Draft:
 
     values: list[bytes] = field(default_factory=list)
     size: int = 0
-    runs: dict[str, tuple[int, list[bytes]]] = field(default_factory=dict)
+    by_action: dict[str, tuple[int, list[bytes]]] = field(default_factory=dict)
     """For each action, the version of its first event here, and its events."""
     marks: dict[str, str] = field(default_factory=dict)
     open: dict[str, bool] = field(default_factory=dict)
@@ -125,9 +125,11 @@ class Cache(SQLiteAggregateRecorder):
 
     def store(self, draft: Draft, end: int, seal: str) -> None:
         position = json.dumps([self._ledger, end, seal, *draft.standing])
-        rows = [StoredEvent(action, first, "", b"\n".join(run)) for action, (first, run) in draft.runs.items()]
+        rows = [
+            StoredEvent(action, first, "", b"\n".join(values)) for action, (first, values) in draft.by_action.items()
+        ]
         opened = [(action,) for action, still in draft.open.items() if still]
-        closed = [(action,) for action, still in draft.open.items() if not still and draft.runs[action][0] > 1]
+        closed = [(action,) for action, still in draft.open.items() if not still and draft.by_action[action][0] > 1]
         with self.datastore.transaction(commit=True) as cursor:
             self._insert_events(cursor, rows)
             cursor.executemany("REPLACE INTO marks VALUES (?, ?)", [*draft.marks.items(), ("position", position)])

@@ -122,9 +122,9 @@ class Desk:
     def _attend(self, step: Step, action: Action) -> None:
         if action.phase is not Phase.APPROVED and not action.calling:
             self.turns.give_back(action.id)
-        watch, is_open, calls = self._watches.get(action.id), self._is_watched(action), _calls(action)
+        watch, is_watched, calls = self._watches.get(action.id), self._is_watched(action), _calls(action)
         if watch is None:
-            if not is_open:
+            if not is_watched:
                 return
             watch = self._watches[action.id] = Watch(calls, self.clock.monotonic())
         elif watch.calls != calls:
@@ -133,7 +133,7 @@ class Desk:
             watch.timer.cancel()
         if watch.waiting:
             watch.waiting = [job for job in watch.waiting if not self._answered(step, action, job)]
-        if not is_open:
+        if not is_watched:
             del self._watches[action.id]
         elif (wait := deciding.until_next_advance(step, action)) is not None:
             watch.timer = self._loop.call_later(max(wait.total_seconds(), MIN_TIMER_SECONDS), self.wake, action.id)

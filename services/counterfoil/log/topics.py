@@ -35,7 +35,7 @@ async def prepare(cluster: Cluster, *, create_with: int | None) -> dict[str, int
             return None
         await must_read(admin, cluster, [cluster.topic("events")])
         for name in NEEDS if create_with else ["events"]:
-            await _must_not_forget(admin, cluster, name, topics[name])
+            await _must_be_safe(admin, cluster, name, topics[name])
         return {name: len(partitions) for name, partitions in topics.items()}
 
 
@@ -69,7 +69,7 @@ async def _describe(admin: Any, cluster: Cluster) -> dict[str, list[Any]] | None
     return topics if all(topics.values()) else None
 
 
-async def _must_not_forget(admin: Any, cluster: Cluster, kind: str, partitions: list[Any]) -> None:
+async def _must_be_safe(admin: Any, cluster: Cluster, kind: str, partitions: list[Any]) -> None:
     topic = cluster.topic(kind)
     (response,) = await admin.describe_configs([ConfigResource(ConfigResourceType.TOPIC, topic)])
     if response.resources[0][0] == TOPIC_DENIED:

@@ -77,7 +77,9 @@ class ProjectorApp:
 
     async def _place(self, *, only_if_moved: bool = False) -> None:
         try:
-            if only_if_moved and not await self._projector.overtaken():
+            if await self._projector.overtaken():
+                self._stuck = False
+            elif only_if_moved:
                 return
             self.placed = False
             await self._projector.resume()

@@ -10,7 +10,7 @@ DEV_GROUP := import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))["
 
 unexport PYTHONDONTWRITEBYTECODE  # the tests start hundreds of processes, and each would compile all that it imports
 
-.PHONY: demo demo-kafka test lint simulate faults pins
+.PHONY: demo demo-kafka test test-slow lint simulate faults pins
 
 demo: .venv/.product
 	@$(BIN)/counterfoil demo $(ARGS)
@@ -19,7 +19,10 @@ demo-kafka: .venv/.product
 	@$(BIN)/counterfoil demo --kafka local $(ARGS)
 
 test: .venv/.tools
-	$(BIN)/pytest -n $(WORKERS) --dist loadgroup $(ARGS)
+	$(BIN)/pytest -n $(WORKERS) --dist loadgroup -m "not slow" $(ARGS)
+
+test-slow: .venv/.tools
+	$(BIN)/pytest -n $(WORKERS) --dist loadgroup -m slow $(ARGS)
 
 lint: .venv/.tools
 	$(BIN)/ruff check .

@@ -164,12 +164,14 @@ def test_a_port_in_use_is_named(java, tmp_path):
         assert f"Port {port} is in use" in refusal(Broker(tmp_path, port).start)
 
 
+@pytest.mark.slow
 def test_a_broker_that_dies_at_start_says_why(java, tmp_path):
     message = refusal(Broker(tmp_path, free_port(), {"metric.reporters": "no.such.Reporter"}).start)
     assert "no.such.Reporter" in message
     assert "no.such.Reporter" in (tmp_path / "broker.log").read_text()
 
 
+@pytest.mark.slow
 def test_a_broker_keeps_to_loopback_holds_its_folder_and_leaves_no_process(java, tmp_path):
     with Broker(tmp_path, free_port()) as broker:
         jvm = psutil.Process(broker.pid)
@@ -180,6 +182,7 @@ def test_a_broker_keeps_to_loopback_holds_its_folder_and_leaves_no_process(java,
     assert ends(watcher)
 
 
+@pytest.mark.slow
 def test_a_restart_on_another_port_keeps_the_data(java, tmp_path):
     folder, large = tmp_path / "Zoë's kafka 🧾", os.urandom(4 * 1024 * 1024)
     with Broker(folder, free_port()) as broker:
@@ -189,12 +192,14 @@ def test_a_restart_on_another_port_keeps_the_data(java, tmp_path):
         assert read(broker.address, 1) == [large]
 
 
+@pytest.mark.slow
 def test_the_broker_ends_when_its_parent_alone_is_killed(java, tmp_path):
     with broker_in_another_process(tmp_path, free_port()) as (parent, jvm):
         parent.kill()
         assert ends(jvm)
 
 
+@pytest.mark.slow
 def test_a_restart_at_once_after_killing_the_process_group_keeps_the_data(java, tmp_path):
     broker = Broker(tmp_path, free_port())
     with broker_in_another_process(tmp_path, broker.port) as (parent, _):
@@ -205,6 +210,7 @@ def test_a_restart_at_once_after_killing_the_process_group_keeps_the_data(java, 
         assert read(broker.address, 1) == [b"first"]
 
 
+@pytest.mark.slow
 def test_a_cluster_outlives_its_leader_which_can_start_again(java, tmp_path):
     brokers = cluster(tmp_path, [free_port() for _ in range(3)])
     addresses = ",".join(broker.address for broker in brokers)

@@ -160,7 +160,7 @@ def test_an_admin_cancels_grants_and_withdraws_a_token(scene, visit):
     credit = scene.in_flight(scene.credit("credit"))
     page = visit(scene.admin, page_of(credit))
     press(page, "Cancel", "Cancel it")
-    expect(page.locator("#evidence")).to_contain_text("aborted")
+    expect(page.get_by_text("aborted", exact=True)).to_be_visible()
     assert (len(credit.cancels), credit.effects) == (1, [])
 
     page.goto(f"/console/actors?name={scene.agent.name}")

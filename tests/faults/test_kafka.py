@@ -13,7 +13,7 @@ from tests.faults.deployments import OnKafka
 from tests.faults.run import Run
 from tests.support.programs import need
 
-pytestmark = [pytest.mark.xdist_group("faults"), pytest.mark.timeout(300)]
+pytestmark = [pytest.mark.xdist_group("faults"), pytest.mark.timeout(300), pytest.mark.slow]
 
 
 async def restart_in_turn(run):

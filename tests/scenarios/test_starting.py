@@ -5,6 +5,7 @@ import socket
 import stat
 
 import psutil
+import pytest
 
 from counterfoil.demo.scene import Scene
 from tests.support.ledgers import MORE_POLICY, counterfoil, ledger_for, on_own_embedded, serving
@@ -100,6 +101,7 @@ def test_serve_applies_no_file(shop, kafka, tmp_path, monkeypatch):
         assert (len(logged(ledger, "actor.added")), logged(ledger, "policy.applied")) == (1, [])
 
 
+@pytest.mark.slow
 def test_up_starts_a_kafka_of_its_own_which_an_auditor_can_replay_once_it_has_stopped(shop, kafka, tmp_path):
     with ledger_for(shop, tmp_path, f"local:{free_port()}") as ledger:
         scene = Scene(ledger, shop)

@@ -24,7 +24,7 @@ from counterfoil.log.subscriber import broker_for, running, subscribe
 from tests.security.stack import Stack, run
 from tests.support.topics import command, signature
 
-pytestmark = pytest.mark.xdist_group("secured")
+pytestmark = [pytest.mark.xdist_group("secured"), pytest.mark.slow]
 
 
 @pytest.fixture(scope="module")

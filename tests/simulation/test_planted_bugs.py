@@ -75,6 +75,7 @@ BUGS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("function", "right", "wrong", "invariant"), BUGS.values(), ids=BUGS)
 def test_a_planted_bug_is_found(function, right, wrong, invariant, monkeypatch):
     source, planted = textwrap.dedent(inspect.getsource(function)), {}

@@ -14,6 +14,7 @@ from counterfoil.log.kafka import MAX_RECORD_BYTES, Cluster
 KEEPS_EACH = {"cleanup.policy": "delete", "unclean.leader.election.enable": "false"}
 NEVER_FORGETS = KEEPS_EACH | {"retention.ms": "-1", "retention.bytes": "-1"}
 NEEDS = {"events": NEVER_FORGETS, "commands": KEEPS_EACH, "outcomes": KEEPS_EACH, "replies": {}}
+FLUSHED = {"flush.messages": "1", "index.interval.bytes": "65536"}  # each entry in an index costs two more syncs
 REPLIES_KEPT = {"retention.ms": "600000", "segment.ms": "600000"}
 
 
@@ -43,7 +44,7 @@ async def _create(admin: Any, cluster: Cluster, partitions: int) -> None:
     """With one or two brokers no replica can stand in for the disk, so each append is flushed."""
     replicas = min(3, len((await admin.describe_cluster())["brokers"]))
     large = {"max.message.bytes": str(MAX_RECORD_BYTES)}
-    durable = large | ({"min.insync.replicas": "2"} if replicas == 3 else {"flush.messages": "1"})
+    durable = large | ({"min.insync.replicas": "2"} if replicas == 3 else FLUSHED)
     wanted = {
         "events": (partitions + 1, durable | NEVER_FORGETS),
         "commands": (partitions, durable | KEEPS_EACH | {"message.timestamp.type": "LogAppendTime"}),

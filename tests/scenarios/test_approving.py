@@ -56,10 +56,10 @@ def test_c5_each_decision_reaches_only_its_own_action(scene):
 
 
 def test_c6_of_twenty_racing_decisions_one_wins_and_the_others_are_told(scene):
-    waiting, start = scene.agent.propose(scene.email("email")), Barrier(RACERS)
+    waiting, person, start = scene.agent.propose(scene.email("email")), scene.lead, Barrier(RACERS, timeout=60)
 
     def decide(number):
-        lead = replace(scene.lead, http=gateways[number % 2])
+        lead = replace(person, http=gateways[number % 2])
         start.wait()
         try:
             return lead.approve(waiting) if number % 4 < 2 else lead.do("reject", waiting.id)

@@ -160,9 +160,8 @@ class Action:
                 self.fingerprint, self.twin_marks, self.original = event.fingerprint, event.twin_marks, event.original
                 self.attempt, self.action_class = event.attempt, event.action_class
                 self.proposed_at = self.proposed_at or event.timestamp
-                self.code = self.detail = self.digest = self.twin = self.approver = self.expires_at = self.held_for = (
-                    None
-                )
+                self.code = self.detail = self.digest = self.twin = self.approver = None
+                self.expires_at = self.held_for = None
             case ev.ActionApproved():
                 self.approver, self.code, self.detail = event.approver, None, None
                 self.action_class, self.policy_revision = event.action_class, event.policy_revision

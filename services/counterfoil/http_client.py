@@ -1,4 +1,4 @@
-"""The HTTP API, for the command line and the webhook. Answers stay plain JSON, so `--json` prints them as they came."""
+"""The HTTP API, as the command line uses it. Answers stay plain JSON, so `--json` prints them as they came."""
 
 from typing import Any
 

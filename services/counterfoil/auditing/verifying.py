@@ -1,6 +1,7 @@
 """Checks exports and checkpoints, with nothing but the auditor's own copy of the key."""
 
 import json
+from contextlib import aclosing
 from itertools import islice
 from typing import Any, BinaryIO, TypeVar
 
@@ -46,9 +47,12 @@ async def log_extends(log: Log, ledger: LedgerCreated, old: list[Checkpoint]) ->
     now = []
     for then in old[: ledger.partitions]:
         tree = merkle.Growing()
-        async for batch in Reader(ledger, then.partition, 0).catch_up(log):
-            for value in batch.values[: then.size - tree.size]:
-                tree.add(merkle.leaf(value))
+        async with aclosing(Reader(ledger, then.partition, 0).catch_up(log)) as batches:
+            async for batch in batches:
+                for value in batch.values[: then.size - tree.size]:
+                    tree.add(merkle.leaf(value))
+                if tree.size == then.size:
+                    break
         now.append(then._replace(size=tree.size, root=tree.root()))
     _no_shorter(old, now)
     for then, today in zip(old, now, strict=True):

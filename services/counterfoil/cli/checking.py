@@ -10,8 +10,8 @@ import httpx
 import typer
 
 from counterfoil.checking.trial import Finding, Sandbox, Trial
-from counterfoil.cli.client import AsJson
 from counterfoil.cli.finding import POLICY_FILE
+from counterfoil.cli.options import AsJson
 from counterfoil.reporting.layout import facts, phrase, show, table, text
 from counterfoil.running.policy_file import PolicyFile
 from counterfoil_events import explaining, strict_json

@@ -13,6 +13,7 @@ from rich.console import RenderableType
 from counterfoil.cli import exits
 from counterfoil.cli.exits import Exit
 from counterfoil.cli.finding import find_ledger
+from counterfoil.cli.options import AsJson
 from counterfoil.http_client import Api, Problem
 from counterfoil.reporting.inert import inert
 from counterfoil.reporting.layout import show
@@ -25,7 +26,6 @@ Principal = Annotated[
     str | None, typer.Option(metavar="NAME", help="Whose it is, if several principals use that name.")
 ]
 Wait = Annotated[float, typer.Option(min=0, metavar="SECONDS", help="How long to wait for calls to end.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print the answer as JSON.")]
 Data = Annotated[Path | None, typer.Option(metavar="DIR", help="The local ledger's data folder.")]
 
 

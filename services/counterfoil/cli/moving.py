@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-from counterfoil.cli.client import AsJson
 from counterfoil.cli.finding import usual_folder
+from counterfoil.cli.options import AsJson
 from counterfoil.cli.services import PREFIX, Data, Prefix, cluster_of, local_port
 from counterfoil.errors import SetupError
 from counterfoil.folder import Folder

@@ -12,8 +12,9 @@ import typer
 from counterfoil.auditing import verifying
 from counterfoil.auditing.exports import LogHead
 from counterfoil.cli import exits
-from counterfoil.cli.client import AsJson, Data, Principal
+from counterfoil.cli.client import Data, Principal
 from counterfoil.cli.finding import find_ledger
+from counterfoil.cli.options import AsJson
 from counterfoil.errors import SetupError
 from counterfoil.http_client import Api, Problem
 from counterfoil.log.notes import Checkpoint, Unproven, Verifier, notes_in

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from counterfoil.cli.finding import POLICY_FILE, ledgers_folder
+from counterfoil.cli.options import AsJson
 from counterfoil.errors import SetupError
 from counterfoil.folder import Folder, default_folder
 
@@ -113,7 +114,7 @@ def rebuild(
     kafka: Kafka = None,
     prefix: Prefix = PREFIX,
     database: Database = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the answer as JSON.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Build projectors' tables again from the log. The services may be running."""
     from counterfoil.running import projecting

@@ -6,7 +6,7 @@ that it writes, and any reader can tell with the public key alone.
 """
 
 from collections import deque
-from collections.abc import AsyncIterator, Collection, Iterable
+from collections.abc import AsyncGenerator, Collection, Iterable
 from contextlib import aclosing
 from functools import lru_cache
 from hashlib import sha256
@@ -88,7 +88,7 @@ class Reader:
                 self._unsealed_bytes -= len(unsealed.popleft()) + 8
         return batches
 
-    async def catch_up(self, log: Log) -> AsyncIterator[Batch]:
+    async def catch_up(self, log: Log) -> AsyncGenerator[Batch]:
         """To the log's present end."""
         end = await log.end(self.partition)
         if self.seen < end:
